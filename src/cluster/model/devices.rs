@@ -1,0 +1,191 @@
+//! Nodes and claims, where dynamic resource allocation adds devices to what the one offers and the other asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceSlice};
+
+use super::{Model, Tracked, full_name_of, name_of};
+use crate::{
+    Map, Name,
+    api::{
+        self, Node, Pod,
+        devices::{DeviceRequests, Slice},
+    },
+    nodes::NodeSpec,
+    resources::{Amounts, Resource},
+    scheduler::{Cause, Reason, WorkId},
+};
+
+#[derive(Default)]
+pub(super) struct Devices {
+    classes: Vec<(Resource, api::Devices)>,
+    /// What each node itself says that it has.
+    allocatable: Map<Name, Amounts>,
+    slices: Map<Name, BTreeMap<Name, Slice>>,
+    node_of_slice: Map<Name, Name>,
+    claims: Map<(Name, Name), DeviceRequests>,
+    /// Pods with claims, kept whole because their demand changes without them.
+    pods: Map<WorkId, Pod>,
+    claimants: BTreeSet<((Name, Name), WorkId)>,
+}
+
+impl Devices {
+    pub fn keep_if_claiming(&mut self, pod: Pod) {
+        let id = pod.key();
+        self.forget_pod(id);
+        if !pod.spec.resource_claims.is_empty() && !pod.has_ended() {
+            self.claimants.extend(claim_names(&pod).flatten().map(|claim| (claim, id)));
+            self.pods.insert(id, pod);
+        }
+    }
+
+    pub fn forget_pod(&mut self, id: WorkId) {
+        for claim in self.pods.remove(&id).iter().flat_map(claim_names).flatten() {
+            self.claimants.remove(&(claim, id));
+        }
+    }
+
+    fn on(&self, node: &str) -> Amounts {
+        let slices = self.slices.get(node).into_iter().flat_map(BTreeMap::values);
+        let superseded = |slice: &Slice| {
+            slices.clone().any(|other| {
+                (&other.driver, &other.pool) == (&slice.driver, &slice.pool) && other.generation > slice.generation
+            })
+        };
+        let counted = slices.clone().filter(|slice| !superseded(slice)).filter_map(|slice| {
+            let (resource, _) = self.classes.iter().find(|(_, devices)| devices.driver == slice.driver)?;
+            Some((resource.clone(), slice.devices))
+        });
+        counted.collect()
+    }
+}
+
+/// `None` for a claim that has yet to be made from its template.
+fn claim_names(pod: &Pod) -> impl Iterator<Item = Option<(Name, Name)>> {
+    pod.spec.resource_claims.iter().map(|claim| {
+        let generated = || {
+            pod.status
+                .resource_claim_statuses
+                .iter()
+                .find(|status| status.name == claim.name)?
+                .resource_claim_name
+                .clone()
+        };
+        Some((pod.namespace().into(), claim.resource_claim_name.clone().or_else(generated)?))
+    })
+}
+
+impl Model {
+    pub fn count_devices(&self, claim: &str, requests: &DeviceRequests) -> Result<Amounts, Reason> {
+        requests.count(claim, self.devices.classes.iter().map(|(resource, devices)| (resource, devices)))
+    }
+
+    /// The devices in the pod's real claims, which a template swapped after admission cannot hide, and why the pod
+    /// must wait if any claim cannot be counted.
+    pub(super) fn claimed_by(&self, pod: &Pod) -> (Amounts, Option<Reason>) {
+        let (mut total, mut problem) = (Amounts::default(), None);
+        for (claim, name) in pod.spec.resource_claims.iter().zip(claim_names(pod)) {
+            let missing =
+                || Cause::AwaitingClaim.because(format!("the ResourceClaim for {} does not exist yet.", claim.name));
+            let requests = name.and_then(|name| self.devices.claims.get(&name)).ok_or_else(missing);
+            match requests.and_then(|requests| self.count_devices(&claim.name, requests)) {
+                Ok(devices) => total += &devices,
+                Err(reason) => problem = Some(reason),
+            }
+        }
+        (total, problem)
+    }
+
+    pub(super) fn recount_devices(&mut self) {
+        let declared = self.resource_types.values().map(|declared| &declared.spec);
+        self.devices.classes =
+            declared.filter_map(|spec| Some((spec.resource.as_str().into(), spec.devices.clone()?))).collect();
+        self.devices.slices.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| self.recount_node(node));
+        self.recount_pods(self.devices.pods.keys().copied().collect());
+    }
+
+    fn recount_node(&mut self, name: &str) {
+        let nodes = self.core.nodes();
+        if let Some((id, own)) = nodes.find(name).zip(self.devices.allocatable.get(name)) {
+            self.core.update_node(NodeSpec { allocatable: own.max(&self.devices.on(name)), ..nodes[id].spec.clone() });
+        }
+    }
+
+    fn recount_claimants(&mut self, claim: &(Name, Name)) {
+        let claimants = self.devices.claimants.range((claim.clone(), 0)..=(claim.clone(), WorkId::MAX));
+        self.recount_pods(claimants.map(|(_, id)| *id).collect());
+    }
+
+    fn recount_pods(&mut self, ids: Vec<WorkId>) {
+        for id in ids {
+            if let Some(pod) = self.devices.pods.remove(&id) {
+                self.put_pod(&pod);
+                self.devices.pods.insert(id, pod);
+            }
+        }
+    }
+}
+
+impl Tracked for Node {
+    type Key = Name;
+
+    fn key(&self) -> Name {
+        name_of(self)
+    }
+
+    fn put(self, model: &mut Model) {
+        let mut spec = NodeSpec::from(self);
+        // A driver may offer the same devices both ways, so they are not added up.
+        let both = spec.allocatable.max(&model.devices.on(&spec.name));
+        model.devices.allocatable.insert(spec.name.clone(), std::mem::replace(&mut spec.allocatable, both));
+        model.core.update_node(spec);
+    }
+
+    fn delete(name: &Name, model: &mut Model) {
+        model.devices.allocatable.remove(name);
+        model.core.remove_node(name);
+    }
+}
+
+impl Tracked for ResourceSlice {
+    type Key = Name;
+
+    fn key(&self) -> Name {
+        name_of(self)
+    }
+
+    fn put(self, model: &mut Model) {
+        let Some(slice) = Slice::of(&self) else { return };
+        let node = slice.node.clone();
+        model.devices.node_of_slice.insert(self.key(), node.clone());
+        model.devices.slices.entry(node.clone()).or_default().insert(self.key(), slice);
+        model.recount_node(&node);
+    }
+
+    fn delete(name: &Name, model: &mut Model) {
+        let Some(node) = model.devices.node_of_slice.remove(name) else { return };
+        if model.devices.slices.get_mut(&node).is_some_and(|slices| slices.remove(name).is_some() && slices.is_empty())
+        {
+            model.devices.slices.remove(&node);
+        }
+        model.recount_node(&node);
+    }
+}
+
+impl Tracked for ResourceClaim {
+    type Key = (Name, Name);
+
+    fn key(&self) -> Self::Key {
+        full_name_of(self)
+    }
+
+    fn put(self, model: &mut Model) {
+        model.devices.claims.insert(self.key(), (&self.spec).into());
+        model.recount_claimants(&self.key());
+    }
+
+    fn delete(key: &Self::Key, model: &mut Model) {
+        model.devices.claims.remove(key);
+        model.recount_claimants(key);
+    }
+}

@@ -1,0 +1,187 @@
+//! What each pod is to the core: managed or not, whose, and in which queue.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use super::{Model, Tracked};
+use crate::{
+    Map, Name,
+    api::{Pod, id_of, keys, markers, to_time},
+    queues::{Submission, path},
+    scheduler::{Role, Stage, Tenancy, WorkId, WorkSpec},
+    time::Time,
+};
+
+/// A Job may have no live pod between two of its pods. Those that have ended still say where it was accepted.
+#[derive(Default)]
+pub(super) struct Jobs {
+    by_pod: Map<WorkId, u128>,
+    precedents: Map<u128, Precedent>,
+}
+
+pub(super) struct Precedent {
+    pub tenancy: Tenancy,
+    pub started: Option<Time>,
+    pods: usize,
+}
+
+impl Jobs {
+    pub fn precedent(&self, pod: &Pod) -> Option<&Precedent> {
+        self.precedents.get(&job_of(pod)?)
+    }
+
+    fn note(&mut self, id: WorkId, pod: &Pod, tenancy: &Tenancy) {
+        let Some(job) = self.by_pod.get(&id).copied().or_else(|| job_of(pod)) else { return };
+        let precedent = self.precedents.entry(job).or_insert_with(|| Precedent {
+            tenancy: tenancy.clone(),
+            started: None,
+            pods: 0,
+        });
+        precedent.pods += usize::from(self.by_pod.insert(id, job).is_none());
+        // Anyone can name the Job as an owner, but only its own user's pods speak for it.
+        if precedent.tenancy.who == tenancy.who {
+            precedent.tenancy.clone_from(tenancy);
+            precedent.started =
+                precedent.started.into_iter().chain(markers::time_in(&pod.metadata, keys::APP_STARTED)).min();
+        }
+    }
+
+    fn forget(&mut self, id: WorkId) {
+        let Some(job) = self.by_pod.remove(&id) else { return };
+        if self.precedents.get_mut(&job).is_some_and(|precedent| {
+            precedent.pods -= 1;
+            precedent.pods == 0
+        }) {
+            self.precedents.remove(&job);
+        }
+    }
+}
+
+fn job_of(pod: &Pod) -> Option<u128> {
+    pod.controller().filter(|owner| owner.kind == "Job").map(|owner| crate::api::parse_uid(&owner.uid))
+}
+
+/// Stands for the text of a waiting pod's reason, which is long and kept for every such pod.
+pub fn note_hash(note: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    note.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Tracked for Pod {
+    type Key = WorkId;
+
+    fn key(&self) -> WorkId {
+        id_of(&self.metadata)
+    }
+
+    fn put(self, model: &mut Model) {
+        model.put_pod(&self);
+        model.devices.keep_if_claiming(self);
+    }
+
+    fn delete(id: &WorkId, model: &mut Model) {
+        model.drop_pod(*id);
+        model.jobs.forget(*id);
+        model.devices.forget_pod(*id);
+    }
+}
+
+impl Model {
+    pub fn is_exempt(&self, namespace: &str, pod: &Pod) -> bool {
+        let exempt = &self.core.tree().cluster.exempt;
+        self.is_system(namespace)
+            || exempt.iter().any(|account| account.split_once('/') == Some((namespace, pod.service_account())))
+    }
+
+    pub(super) fn put_pod(&mut self, pod: &Pod) {
+        let id = pod.key();
+        let role = self.role_of(id, pod);
+        if let Role::Queued(tenancy) = &role {
+            self.jobs.note(id, pod, tenancy);
+        }
+        if pod.has_ended() || (pod.spec.node_name.is_none() && !matches!(role, Role::Queued(_))) {
+            return self.drop_pod(id);
+        }
+        let (devices, uncounted) = self.claimed_by(pod);
+        let stage = match (pod.stage(), uncounted) {
+            (Stage::Waiting, Some(reason)) => Stage::Held(Box::new(reason)),
+            (stage, _) => stage,
+        };
+        let spec = WorkSpec {
+            id,
+            namespace: pod.namespace().into(),
+            name: pod.name().into(),
+            revision: pod.metadata.resource_version.as_deref().unwrap_or_default().into(),
+            created: markers::submitted(&pod.metadata),
+            demand: Arc::new(pod.demand(pod.request().plus(&devices))),
+            role,
+            stage,
+            app_started: markers::time_in(&pod.metadata, keys::APP_STARTED),
+            gone_by: pod.metadata.deletion_timestamp.as_ref().map(|time| to_time(time.0)),
+        };
+        if spec.is_waiting() {
+            self.notes.insert(id, note_hash(pod.annotation(keys::WAITING).unwrap_or_default()));
+        } else {
+            self.notes.remove(&id);
+        }
+        self.core.update(spec);
+    }
+
+    /// Places adopted pods again, as a restart would.
+    pub(super) fn replace_adopted(&mut self) {
+        let moved = self.adopted.iter().filter_map(|id| {
+            let spec = &self.core.work(*id)?.spec;
+            let tenancy = spec.tenancy()?;
+            let queue = self.adopted_queue(&spec.namespace, tenancy);
+            (queue != tenancy.queue).then(|| WorkSpec {
+                role: Role::Queued(Box::new(Tenancy { queue, ..tenancy.clone() })),
+                ..spec.clone()
+            })
+        });
+        moved.collect::<Vec<_>>().into_iter().for_each(|spec| self.core.update(spec));
+    }
+
+    fn drop_pod(&mut self, id: WorkId) {
+        self.core.remove(id);
+        self.notes.remove(&id);
+        self.adopted.remove(&id);
+    }
+
+    fn is_system(&self, namespace: &str) -> bool {
+        namespace == "kube-system" || namespace == self.own_namespace
+    }
+
+    fn role_of(&mut self, id: WorkId, pod: &Pod) -> Role {
+        let namespace = pod.namespace();
+        let assigned =
+            pod.annotation(keys::ASSIGNED_QUEUE).filter(|queue| path::is_valid(queue) && !self.is_system(namespace));
+        let wanted = pod.label(keys::QUEUE).is_some() || self.manages_namespace(namespace);
+        self.adopted.remove(&id);
+        if assigned.is_none() && !pod.is_gated() {
+            if pod.looks_like_daemon() {
+                return Role::Daemon;
+            }
+            if !wanted || self.is_exempt(namespace, pod) {
+                return Role::Unmanaged;
+            }
+        }
+        let recorded = markers::recorded_identity(&pod.metadata).filter(|_| assigned.is_some());
+        let stamped = recorded.is_some();
+        let who =
+            self.share(recorded.unwrap_or_else(|| markers::service_account_identity(namespace, pod.service_account())));
+        let mut tenancy = pod.tenancy(assigned.unwrap_or_default().into(), who, stamped);
+        if assigned.is_none() {
+            tenancy.queue = self.adopted_queue(namespace, &tenancy);
+            self.adopted.insert(id);
+        }
+        Role::Queued(Box::new(tenancy))
+    }
+
+    fn adopted_queue(&self, namespace: &str, tenancy: &Tenancy) -> Name {
+        let base = self.submission(namespace, &tenancy.who, tenancy.named.as_deref());
+        self.adopt(&Submission { service_account: &tenancy.service_account, app: &tenancy.app, ..base })
+    }
+}

@@ -1,0 +1,211 @@
+//! The status of our three kinds. Each is written only when it differs from what the watch last showed.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time},
+    jiff::Timestamp,
+};
+use kube::Resource;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::leader::Leader;
+use crate::{
+    Name,
+    api::{
+        AskPhase, ContainerAsk, ContainerAskStatus, Queue, QueueStatus, ResourceType, ResourceTypeStatus,
+        queue::Figures, spell,
+    },
+    cluster::{Model, PatchKind, describe, patch, status_code},
+    queues::Standing,
+    report::summary,
+    resources::Resource as ResourceName,
+    scheduler::QueueFigures,
+};
+
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
+/// A grant is not safe from a restart until it is in the ask's status.
+const BETWEEN_ASK_ROUNDS: Duration = Duration::from_millis(100);
+
+pub(super) async fn write_queues(leader: &Leader) {
+    let mut due: BTreeSet<Name> = leader.mirror.lock().queues.keys().cloned().collect();
+    loop {
+        due.extend(leader.mirror.lock().core.take_changed_queues());
+        for name in std::mem::take(&mut due) {
+            tokio::task::yield_now().await;
+            if queue_status(&leader.mirror.lock(), &name).is_none() {
+                continue;
+            }
+            leader.give_way().await;
+            let Some((metadata, status)) = queue_status(&leader.mirror.lock(), &name) else { continue };
+            if !write::<Queue>(leader, &metadata, &status).await {
+                due.insert(name);
+            }
+        }
+        sleep(BETWEEN_ROUNDS).await;
+    }
+}
+
+pub(super) async fn write_asks(leader: &Leader) {
+    let mut written_at = None;
+    loop {
+        let (version, keys) = {
+            let model = leader.mirror.lock();
+            let version = Some(model.core.version());
+            (version, model.asks.keys().take_while(|_| version != written_at).cloned().collect::<Vec<_>>())
+        };
+        written_at = version;
+        let mut slots = 0;
+        for key in &keys {
+            tokio::task::yield_now().await;
+            let status = {
+                let model = leader.mirror.lock();
+                slots += model.asks.get(key).map_or(0, |ask| ask.spec.count.unsigned_abs());
+                ask_status(&model, key)
+            };
+            if let Some((metadata, status)) = status {
+                write::<ContainerAsk>(leader, &metadata, &status).await;
+                written_at = None;
+            }
+        }
+        sleep(BETWEEN_ASK_ROUNDS + Duration::from_micros(200) * slots).await;
+    }
+}
+
+pub(super) async fn write_resource_types(leader: &Leader) {
+    loop {
+        let names: Vec<_> = leader.mirror.lock().resource_types.keys().cloned().collect();
+        for name in names {
+            let status = resource_type_status(&leader.mirror.lock(), &name);
+            if let Some((metadata, status)) = status {
+                leader.give_way().await;
+                write::<ResourceType>(leader, &metadata, &status).await;
+            }
+        }
+        sleep(BETWEEN_ROUNDS * 2).await;
+    }
+}
+
+/// Replaces the whole status. Returns whether that is done with.
+async fn write<K: Resource<DynamicType = ()>>(leader: &Leader, metadata: &ObjectMeta, status: &impl Serialize) -> bool {
+    let path = format!(
+        "{}/{}/status",
+        K::url_path(&(), metadata.namespace.as_deref()),
+        metadata.name.as_deref().unwrap_or_default()
+    );
+    let body = json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version},
+        {"op": "add", "path": "/status", "value": status},
+    ]);
+    let Err(error) = patch(&leader.client, &path, PatchKind::Json, &body).await else { return true };
+    if !matches!(status_code(&error), Some(404 | 409)) {
+        leader.metrics.write_failed();
+        tracing::warn!(path, error = describe(&error), "cannot write a status");
+    }
+    false
+}
+
+/// `None` if the object already has the right one.
+fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> {
+    let (object, view) = (model.queues.get(name)?, model.core.queue_view(name)?);
+    let before = object.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let condition =
+        |kind, holds, reason, message: &str| condition(before, &object.metadata, kind, holds, reason, message);
+    let sound = view.queue.standing == Standing::Sound;
+    let (blocking, others) = view.findings.split_at(usize::from(!sound).min(view.findings.len()));
+    let ready = blocking.first().map_or_else(
+        || condition("Ready", true, "Ready", ""),
+        |finding| condition("Ready", false, finding.kind, &finding.message),
+    );
+    let figures = |figures: &QueueFigures| Figures {
+        guaranteed: spell(&figures.guaranteed),
+        ceiling: spell(&figures.ceiling),
+        max_allocation: spell(&figures.max_allocation),
+        used: spell(&figures.used),
+        pending: spell(&figures.pending),
+    };
+    let status = QueueStatus {
+        figures: figures(&view.total),
+        partitions: view
+            .partitions
+            .iter()
+            .filter(|(name, _)| !name.is_empty())
+            .map(|(name, each)| (name.to_string(), figures(each)))
+            .collect(),
+        state: Some(view.state().into()),
+        summary: Some(summary(&view.total)),
+        running_pods: view.running_pods.try_into().ok(),
+        waiting_pods: view.waiting_pods.try_into().ok(),
+        conditions: [ready]
+            .into_iter()
+            .chain(others.iter().map(|finding| condition(finding.kind, true, finding.kind, &finding.message)))
+            .collect(),
+    };
+    (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
+}
+
+fn ask_status(model: &Model, key: &(Name, Name)) -> Option<(ObjectMeta, ContainerAskStatus)> {
+    let (object, (state, waiting)) = (model.asks.get(key)?, model.core.ask_state(&key.0, &key.1)?);
+    let mut status = ContainerAskStatus::from(state);
+    let (reason, message) = match (waiting.and_then(|slot| model.core.explain(slot)), status.phase) {
+        (Some(why), _) => (why.reason.cause.to_string(), why.reason.message),
+        (None, AskPhase::Released) => ("Released".into(), "Every slot has gone back.".into()),
+        (None, _) => ("Granted".into(), String::new()),
+    };
+    let before = object.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    status.conditions =
+        vec![condition(before, &object.metadata, "Granted", status.phase == AskPhase::Granted, &reason, &message)];
+    (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
+}
+
+fn resource_type_status(model: &Model, name: &str) -> Option<(ObjectMeta, ResourceTypeStatus)> {
+    let (object, nodes) = (model.resource_types.get(name)?, model.core.nodes());
+    let resource = ResourceName::from(object.spec.resource.as_str());
+    let spelled = |amount| Some(resource.spell(amount));
+    let one = [(resource.clone(), 1)].into_iter().collect();
+    let partitions = nodes.partitions.iter();
+    let having = |partition: &crate::nodes::Partition| {
+        nodes.size.holding(&one, &partition.registered.clone().without(&nodes.potential)).count()
+    };
+    let rival = model
+        .core
+        .types()
+        .of(&resource)
+        .filter(|(first, _)| *first != name)
+        .map(|(first, _)| format!("ResourceType {first} has the same resource"));
+    let status = ResourceTypeStatus {
+        total: spelled(
+            partitions.clone().map(|partition| partition.totals.live.get(&resource)).fold(0, u64::saturating_add),
+        ),
+        used: spelled(model.core.used().get(&resource)),
+        largest_node: spelled(
+            partitions.clone().map(|partition| nodes.size.largest(&resource, &partition.registered)).fold(0, u64::max),
+        ),
+        nodes: partitions.map(having).sum::<usize>().try_into().ok(),
+        problem: object.spec.to_core().err().map(|error| error.to_string()).or(rival),
+    };
+    (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
+}
+
+fn condition(
+    before: &[Condition],
+    metadata: &ObjectMeta,
+    kind: &str,
+    holds: bool,
+    reason: &str,
+    message: &str,
+) -> Condition {
+    let status = if holds { "True" } else { "False" };
+    let since =
+        before.iter().find(|old| old.type_ == kind && old.status == status).map(|old| old.last_transition_time.clone());
+    Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message: message.into(),
+        observed_generation: metadata.generation,
+        last_transition_time: since.unwrap_or_else(|| Time(Timestamp::now())),
+    }
+}

@@ -1,0 +1,3 @@
+pub fn summary(_: &crate::scheduler::QueueFigures) -> String {
+    String::new()
+}

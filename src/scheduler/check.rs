@@ -1,0 +1,189 @@
+//! May this start now? Nothing here changes anything, so releases and explanations share it.
+
+use std::sync::Arc;
+
+use super::{
+    Scheduler, WorkId,
+    fit::{Placement, place},
+    keeps::Keep,
+    ledger::{AccountId, ROOT},
+    lines::{Kind, LineKey},
+};
+use crate::{
+    Name,
+    nodes::{NodeSet, PartitionId},
+    queues::{Ceiling, NodeFit, Queue},
+    resources::{Fraction, Resource},
+};
+
+/// A pod or gang that wants to start in a partition.
+#[derive(Clone)]
+pub(super) struct Candidate {
+    pub id: WorkId,
+    pub priority: i32,
+    pub account: AccountId,
+    pub user: Name,
+    pub kind: Arc<Kind>,
+    pub partition: PartitionId,
+}
+
+/// The first limit in the way.
+pub(super) enum Block {
+    Apps { account: AccountId, limit: usize },
+    UserApps { account: AccountId, limit: usize },
+    Drivers { account: AccountId, resource: Resource, limit: u64 },
+    UserCap { resource: Resource, limit: u64 },
+    Ceiling { account: AccountId, resource: Resource, limit: u64 },
+    Room { resource: Resource, nodes: NodeSet },
+}
+
+impl Scheduler {
+    pub(super) fn candidate(&self, id: WorkId, key: &LineKey, partition: PartitionId) -> Candidate {
+        let (priority, kind) = (self.works[&id].priority(), self.lines.kind(key.kind).clone());
+        Candidate { id, priority, account: key.account, user: key.user.clone(), kind, partition }
+    }
+
+    /// The plan is empty if the candidate goes without one, as `nodeFit: Ignore` allows.
+    pub(super) fn check(&self, candidate: &Candidate, keeps: &[&Keep]) -> Result<Placement, Block> {
+        self.check_tenant_limits(candidate)?;
+        self.check_ceilings(candidate, keeps)?;
+        let placement = self.check_nodes(candidate, keeps);
+        if self.node_fit() == NodeFit::Ignore {
+            return Ok(placement.unwrap_or_default());
+        }
+        let placement = placement?;
+        // Pods that hold no node are still charged, so nodes alone do not keep a queue within 100%.
+        let lineage = &self.ledger[candidate.account].lineage;
+        let account = lineage[lineage.len().saturating_sub(2)];
+        let total = &self.nodes.partitions[candidate.partition].totals.reachable;
+        let used = &self.ledger.book(account, candidate.partition).usage.used;
+        match candidate
+            .kind
+            .charge
+            .iter()
+            .find(|(resource, amount)| used.get(resource).saturating_add(*amount) > total.get(resource))
+        {
+            Some((resource, _)) => {
+                Err(Block::Ceiling { account, resource: resource.clone(), limit: total.get(resource) })
+            }
+            None => Ok(placement),
+        }
+    }
+
+    /// The limits that no eviction, and no keep, can get round.
+    pub(super) fn check_tenant_limits(&self, candidate: &Candidate) -> Result<(), Block> {
+        let Candidate { user, kind, partition, .. } = candidate;
+        let own = &self.ledger[candidate.account];
+        for &account in &own.lineage {
+            let (totals, usage) = (&self.ledger[account], &self.ledger.book(account, *partition).usage);
+            let spec = &totals.queue.spec;
+            if kind.key.starts_app {
+                if let Some(limit) = spec.apps.max_running.filter(|most| totals.running_apps >= *most) {
+                    return Err(Block::Apps { account, limit });
+                }
+                let theirs = |most: &usize| totals.running_apps_by_user.get(user).unwrap_or(&0) >= most;
+                if let Some(limit) = spec.users.max_running_apps.filter(theirs) {
+                    return Err(Block::UserApps { account, limit });
+                }
+            }
+            if kind.key.driver && usage.drivers > 0 {
+                for (resource, amount) in kind.charge.asked() {
+                    let limit = self.driver_limit(account, *partition, resource);
+                    if usage.by_drivers.get(resource).saturating_add(amount) > limit {
+                        return Err(Block::Drivers { account, resource: resource.clone(), limit });
+                    }
+                }
+            }
+        }
+        let usage = own.books[*partition].user(user);
+        // A user's first pod always passes, and so does the first worker, without which a driver would wait for ever.
+        if usage.holders > if kind.key.driver { 0 } else { usage.drivers } {
+            for (resource, amount) in kind.charge.asked() {
+                let cap = self.user_cap(candidate.account, *partition, user, resource);
+                if let Some(limit) = cap.filter(|cap| usage.used.get(resource).saturating_add(amount) > *cap) {
+                    return Err(Block::UserCap { resource: resource.clone(), limit });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_ceilings(&self, candidate: &Candidate, keeps: &[&Keep]) -> Result<(), Block> {
+        for &account in &self.ledger[candidate.account].lineage {
+            let used = &self.ledger.book(account, candidate.partition).usage.used;
+            for (resource, amount) in candidate.kind.charge.iter() {
+                let Some(limit) = self.stated_limit(account, candidate.partition, resource) else { continue };
+                let kept = keeps
+                    .iter()
+                    .filter(|keep| keep.counts_in(account))
+                    .map(|keep| keep.holder.kind.charge.get(resource));
+                if kept.chain([used.get(resource), amount]).fold(0, u64::saturating_add) > limit {
+                    return Err(Block::Ceiling { account, resource: resource.clone(), limit });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_nodes(&self, candidate: &Candidate, keeps: &[&Keep]) -> Result<Placement, Block> {
+        let bundle = &candidate.kind.key.bundle;
+        let nodes: smallvec::SmallVec<[_; 1]> =
+            bundle.iter().map(|(size, _)| self.candidates(&size.demand, candidate.partition)).collect();
+        let withheld: smallvec::SmallVec<[_; 4]> = keeps.iter().map(|keep| &keep.nodes).collect();
+        place(&self.nodes.room, bundle, &nodes, &withheld).map_err(|stuck| {
+            let nodes = nodes.iter().flatten().fold(NodeSet::default(), NodeSet::or);
+            let (size, count) = &bundle[stuck];
+            Block::Room { resource: self.scarcest(&size.demand.request, *count, &nodes, candidate.partition), nodes }
+        })
+    }
+
+    /// The queue's ceiling now.
+    pub(super) fn ceiling(&self, queue: &Queue, partition: PartitionId, resource: &Resource) -> u64 {
+        let partition = &self.nodes.partitions[partition];
+        queue.ceiling(&partition.name, resource, partition.totals.reachable.get(resource))
+    }
+
+    /// The account's ceiling, if it says anything that its parent's ceiling and the nodes do not.
+    pub(super) fn stated_limit(&self, account: AccountId, partition: PartitionId, resource: &Resource) -> Option<u64> {
+        let (queue, place) = (&self.ledger[account].queue, &self.nodes.partitions[partition]);
+        match (queue.capacities(&place.name).ceiling.get(resource), self.node_fit()) {
+            (Ceiling::Percent(Fraction::ONE), _) => None,
+            (_, NodeFit::Required) => Some(self.ceiling(queue, partition, resource))
+                .filter(|limit| *limit < place.totals.reachable.get(resource)),
+            (Ceiling::Quantity(quantity), NodeFit::Ignore) => Some(resource.amount(quantity)),
+            // A percentage of no nodes is nothing, so the first pod must pass for an autoscaler to hear of it.
+            (Ceiling::Percent(share), NodeFit::Ignore) => {
+                let passes = share.0 > 0 && self.ledger.book(account, partition).usage.holders == 0;
+                (!passes).then(|| self.ceiling(queue, partition, resource))
+            }
+        }
+    }
+
+    /// The drivers' share of what the queue can really reach: its guarantee, or what it holds plus what is free to it.
+    fn driver_limit(&self, account: AccountId, partition: PartitionId, resource: &Resource) -> u64 {
+        let used = |account| self.ledger.book(account, partition).usage.used.get(resource);
+        let total = self.nodes.partitions[partition].totals.reachable.get(resource);
+        let unused = if self.node_fit() == NodeFit::Ignore { u64::MAX } else { total.saturating_sub(used(ROOT)) };
+        let limits = self.ledger[account]
+            .lineage
+            .iter()
+            .filter_map(|above| Some(self.stated_limit(*above, partition, resource)?.saturating_sub(used(*above))));
+        let reach = used(account).saturating_add(limits.fold(unused, u64::min));
+        let guarantee = self.ledger.book(account, partition).guarantee.get(resource);
+        self.ledger[account].queue.driver_share().of_rounded_down(reach.max(guarantee))
+    }
+
+    /// The most that one user may hold. With pools it is a multiple of the guarantee that a full pool would give.
+    pub(super) fn user_cap(
+        &self,
+        account: AccountId,
+        partition: PartitionId,
+        user: &str,
+        resource: &Resource,
+    ) -> Option<u64> {
+        let queue = &self.ledger[account].queue;
+        let (factor, _) = queue.inherited(|spec| spec.users.limit_factor)?;
+        let base = self.ledger.book(account, partition).user_base.get(resource);
+        (base > 0).then(|| queue.user_weight(user).of_rounded_up(factor.of_rounded_up(base)))
+    }
+}

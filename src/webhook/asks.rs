@@ -1,0 +1,56 @@
+//! New ContainerAsks: placed and judged as a gang of pods would be.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+
+use super::{
+    Webhooks,
+    review::{Admitted, Refusal, Request},
+};
+use crate::{
+    api::{ContainerAsk, from_time, keys, markers},
+    cluster::now,
+    queues::Submission,
+    scheduler::{Applicant, Cause},
+};
+
+impl Webhooks {
+    pub(super) async fn mutate_ask(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
+        let ask: ContainerAsk = request.object().map_err(|reason| Cause::InvalidAsk.because(reason.message))?;
+        self.lookup.ensure_namespace(&self.mirror, &request.namespace).await?;
+        let model = self.mirror.lock();
+        let (who, labels, name) =
+            (model.person(&request.user(), [&ask.metadata]), markers::to_labels(ask.labels()), ask.name_any());
+        let named = ask.spec.queue.as_deref().or(markers::label(&ask.metadata, keys::QUEUE));
+        let queue = model.core.tree().place(&Submission {
+            app: &name,
+            labels: &labels,
+            ..model.submission(&request.namespace, &who, named)
+        })?;
+        let mut stamp = markers::identity_record(&who);
+        stamp.extend([(keys::ASSIGNED_QUEUE, queue.path.to_string()), (keys::SUBMITTED, from_time(now()).to_string())]);
+        let mut admitted = Admitted::default();
+        admitted.annotate(&ask.metadata, |key| key.starts_with(keys::PREFIX), &stamp);
+        Ok(admitted)
+    }
+
+    pub(super) fn validate_ask(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
+        let (ask, model): (ContainerAsk, _) = (request.object()?, self.mirror.lock());
+        let Some(queue) = markers::annotation(&ask.metadata, keys::ASSIGNED_QUEUE) else {
+            return Ok(Admitted::default());
+        };
+        let who = Arc::new(markers::recorded_identity(&ask.metadata).unwrap_or_default());
+        let spec = ask
+            .to_core(queue.into(), who, model.core.types())
+            .map_err(|error| Cause::InvalidAsk.because(format!("{error}.")))?;
+        let (tenancy, demand) = (&spec.tenancy, &spec.demand);
+        let applicant =
+            Applicant { namespace: &request.namespace, tenancy, demand, copies: spec.min_count, continues: false };
+        let reworded = |text: String| text.replace("this pod", "each slot").replace(" pods, which", " slots, which");
+        match model.core.admit(&applicant) {
+            Ok(warning) => Ok(Admitted::warning(warning.map(reworded))),
+            Err(reason) => Err(reason.cause.because(reworded(reason.message)).into()),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! New pods and resizes. The gate and the stamp go on when mutating; size is judged when validating, since only
+//! then is the pod final.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{
+    Webhooks,
+    review::{Admitted, Refusal, Request, escape},
+};
+use crate::{
+    api::{Pod, id_of, keys, markers},
+    cluster::{Model, model::Creator, now},
+    resources::ResourceTypes,
+    scheduler::{Applicant, Cause, Reason},
+};
+
+const WORKLOAD_CONTROLLERS: [&str; 4] =
+    ["job-controller", "replicaset-controller", "statefulset-controller", "replication-controller"];
+
+/// Of the annotations under our prefix, users may write only these.
+fn is_ours(key: &str) -> bool {
+    key.starts_with(keys::PREFIX) && ![keys::GANG, keys::GANG_SIZE].contains(&key)
+}
+
+impl Webhooks {
+    pub(super) async fn mutate_pod(&self, request: &Request<'_>, only_with_driver: bool) -> Result<Admitted, Refusal> {
+        let (pod, namespace): (Pod, _) = (request.object()?, request.namespace.as_str());
+        let creator = self.creator_of(request, &pod).await?;
+        if pod.label(keys::QUEUE).is_none() {
+            self.lookup.ensure_namespace(&self.mirror, namespace).await?;
+        }
+        let (model, mut admitted) = (self.mirror.lock(), Admitted::default());
+        if is_left_alone(&model, request, &pod)
+            || (only_with_driver && model.driver_of(namespace, &pod, &creator).is_none())
+        {
+            admitted.annotate(&pod.metadata, is_ours, &[].into());
+            let gate = pod.spec.scheduling_gates.iter().position(|gate| gate.name == keys::GATE);
+            admitted
+                .patch
+                .extend(gate.map(|index| json!({"op": "remove", "path": format!("/spec/schedulingGates/{index}")})));
+            return Ok(admitted);
+        }
+        if let Some(node) = &pod.spec.node_name {
+            return Err(Cause::NodeNamePreset.because(format!(
+                "spec.nodeName would start this pod without waiting in its queue. Use the nodeSelector kubernetes.io/hostname: {node} instead."
+            )).into());
+        }
+        admitted.annotate(&pod.metadata, is_ours, &model.stamp(namespace, &pod, &creator)?.annotations(now()));
+        rename_aliases(&pod, model.core.types(), &mut admitted)?;
+        if !pod.is_gated() && !self.observe_only {
+            let gate = json!({"name": keys::GATE});
+            admitted.patch.push(match pod.spec.scheduling_gates.len() {
+                0 => json!({"op": "add", "path": "/spec/schedulingGates", "value": [gate]}),
+                _ => json!({"op": "add", "path": "/spec/schedulingGates/-", "value": gate}),
+            });
+        }
+        Ok(admitted)
+    }
+
+    /// `unvouched` says that the mutating webhook may not have run, so the stamp may be the submitter's own work.
+    pub(super) async fn validate_pod(&self, request: &Request<'_>, unvouched: bool) -> Result<Admitted, Refusal> {
+        let (pod, namespace): (Pod, _) = (request.object()?, request.namespace.as_str());
+        let (Some(queue), Some(who)) =
+            (pod.annotation(keys::ASSIGNED_QUEUE), markers::recorded_identity(&pod.metadata))
+        else {
+            let unmarked = pod.annotation(keys::ASSIGNED_QUEUE).is_none() && !pod.is_gated();
+            let passes = unmarked && (self.observe_only || is_left_alone(&self.mirror.lock(), request, &pod));
+            return if passes { Ok(Admitted::default()) } else { Err(not_stamped()) };
+        };
+        let tenancy = pod.tenancy(queue.into(), Arc::new(who), true);
+        if unvouched {
+            let (creator, model) = (self.creator_of(request, &pod).await?, self.mirror.lock());
+            model.driver_of(namespace, &pod, &creator).ok_or_else(not_stamped)?;
+            let due = model.stamp(namespace, &pod, &creator)?.tenancy(&pod);
+            if (&due.queue, &due.who, &due.app, due.driver, due.priority)
+                != (&tenancy.queue, &tenancy.who, &tenancy.app, tenancy.driver, tenancy.priority)
+            {
+                return Err(not_stamped());
+            }
+        }
+        if !pod.is_gated() && !self.observe_only {
+            return Err(not_stamped());
+        }
+        let devices = self.lookup.devices(&self.mirror, namespace, &pod).await?;
+        let (model, by_controller) = (self.mirror.lock(), request.is_from(&WORKLOAD_CONTROLLERS));
+        let demand = model.demand_of(&pod, &devices)?;
+        let continues = by_controller && model.continues_job(&pod, &tenancy);
+        let applicant = Applicant { continues, ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller) };
+        let mut admitted = Admitted::warning(model.core.admit(&applicant)?);
+        if self.observe_only {
+            let reason = Some(model.core.foresee(&applicant).reason).filter(|reason| reason.cause != Cause::Starting);
+            admitted.warnings.extend(reason.map(|reason| format!("yarnq would hold this: {reason}")));
+        }
+        Ok(admitted)
+    }
+
+    pub(super) fn validate_resize(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
+        let (mut pod, before): (Pod, Option<Pod>) = (request.object()?, request.old_object()?);
+        // The status describes the last resize, whose verdict does not apply to this one.
+        pod.status.conditions.clear();
+        let (id, wanted, model) = (id_of(&pod.metadata), pod.request(), self.mirror.lock());
+        let queue = pod.annotation(keys::ASSIGNED_QUEUE).map(|queue| pod.tenancy(queue.into(), Arc::default(), true));
+        let tenancy = model.core.work(id).and_then(|work| work.spec.tenancy()).or(queue.as_ref());
+        let Some(tenancy) = tenancy.filter(|_| before.is_none_or(|before| !wanted.fits_in(&before.request()))) else {
+            return Ok(Admitted::default());
+        };
+        model.core.admit_resize(id, tenancy, &Arc::new(pod.demand(wanted)))?;
+        Ok(Admitted::default())
+    }
+
+    async fn creator_of(&self, request: &Request<'_>, pod: &Pod) -> Result<Creator, Refusal> {
+        if !request.is_from(&WORKLOAD_CONTROLLERS) {
+            return Ok(request.creator());
+        }
+        // A workload from before yarnq has no recorded submitter.
+        let submitter = self.lookup.submitter_behind(&request.namespace, pod).await?;
+        let who =
+            submitter.unwrap_or_else(|| markers::service_account_identity(&request.namespace, pod.service_account()));
+        Ok(Creator { who, from_pod: None, by_controller: true })
+    }
+}
+
+fn is_left_alone(model: &Model, request: &Request<'_>, pod: &Pod) -> bool {
+    let from_its_node = request.is_from(&["daemon-set-controller"]) || request.is_from_kubelet();
+    (from_its_node && pod.looks_like_daemon()) || model.is_exempt(&request.namespace, pod)
+}
+
+fn not_stamped() -> Refusal {
+    let message = "only yarnq may write the gate yarnq.io/admission and the annotations that go with it, and this pod's are not its work. \
+                   Remove them, and name a queue with the label yarnq.io/queue.";
+    Cause::AccessDenied.because(message).into()
+}
+
+fn rename_aliases(pod: &Pod, types: &ResourceTypes, admitted: &mut Admitted) -> Result<(), Reason> {
+    for (field, containers) in [("containers", &pod.spec.containers), ("initContainers", &pod.spec.init_containers)] {
+        for (index, container) in containers.iter().enumerate() {
+            for (part, list) in [("requests", &container.resources.requests), ("limits", &container.resources.limits)] {
+                for (alias, resource) in
+                    list.keys().map(|name| (name, types.canonical(name))).filter(|(alias, resource)| alias != resource)
+                {
+                    if list.keys().any(|other| other != alias && types.canonical(other) == resource) {
+                        return Err(Cause::InvalidPod.because(format!(
+                            "container {} asks for {resource} under two names. Keep one.",
+                            container.name
+                        )));
+                    }
+                    let path = |name: &str| format!("/spec/{field}/{index}/resources/{part}/{}", escape(name));
+                    admitted
+                        .patch
+                        .push(json!({"op": "move", "from": path(alias.as_str()), "path": path(resource.as_str())}));
+                    let warning = format!("{alias} is an alias, and was renamed to {resource}");
+                    admitted.warnings.extend((!admitted.warnings.contains(&warning)).then_some(warning));
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Objects that make pods from a template. The submitter is recorded on the object and not in its template, which
+//! would start a rollout. The template is judged at once, since a refusal of its pods would show only in Events.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde::Deserialize;
+
+use super::{
+    Webhooks,
+    review::{Admitted, Refusal, Request},
+};
+use crate::{
+    api::{Pod, keys, markers},
+    cluster::{Model, model::Creator},
+    scheduler::Cause,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Workload {
+    kind: String,
+    metadata: ObjectMeta,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Spec {
+    template: Pod,
+    job_template: Option<Box<Workload>>,
+}
+
+impl Workload {
+    /// A pod such as its controller would make.
+    pub fn pod(&self) -> Pod {
+        let mut pod = self.template().clone();
+        let name = self.metadata.name.clone().unwrap_or_default();
+        let owner =
+            OwnerReference { kind: self.kind.clone(), name, controller: Some(true), ..OwnerReference::default() };
+        pod.metadata.owner_references = Some(vec![owner]);
+        pod
+    }
+
+    fn template(&self) -> &Pod {
+        &self.spec.job_template.as_deref().unwrap_or(self).spec.template
+    }
+}
+
+impl Webhooks {
+    pub(super) async fn mutate_workload(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
+        let (workload, before): (Workload, Option<Workload>) = (request.object()?, request.old_object()?);
+        let queue = |workload: &'_ Workload| workload.template().label(keys::QUEUE).map(str::to_owned);
+        let submitter = match (before, markers::controller(&workload.metadata)) {
+            // Whoever sends it to another queue is its submitter from then on; other edits change nothing.
+            (Some(before), _) if queue(&before) == queue(&workload) => markers::recorded_identity(&before.metadata),
+            (None, Some(owner)) if request.is_from(&["cronjob-controller"]) => {
+                self.lookup.submitter_of(&request.namespace, owner).await?
+            }
+            _ => Some(self.mirror.lock().person(&request.user(), [&workload.metadata, &workload.template().metadata])),
+        };
+        let mut admitted = Admitted::default();
+        let record = submitter.as_ref().map(markers::identity_record).unwrap_or_default();
+        admitted.annotate(&workload.metadata, |key| [keys::USER, keys::GROUPS].contains(&key), &record);
+        Ok(admitted)
+    }
+
+    pub(super) async fn validate_workload(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
+        let (workload, before): (Workload, Option<Workload>) = (request.object()?, request.old_object()?);
+        let (pod, namespace) = (workload.pod(), request.namespace.as_str());
+        self.lookup.ensure_namespace(&self.mirror, namespace).await?;
+        let reason = match self.judge_template(namespace, &workload, &pod, before.is_some()).await {
+            Err(Refusal::Never(reason)) => reason,
+            other => return other,
+        };
+        let size = |pod: &Pod| pod.request().times(pod.gang().ok().flatten().map_or(1, |(_, size)| size));
+        // GitOps may apply a queue after its workloads, and a CronJob's Jobs come when much may have changed.
+        let may_pass = match reason.cause {
+            Cause::UnknownQueue | Cause::UnknownPartition | Cause::Killed => true,
+            Cause::QueueStopped | Cause::TooManyApps if workload.spec.job_template.is_some() => true,
+            _ => before.is_some_and(|before| size(&pod).fits_in(&size(before.template()))),
+        };
+        if may_pass {
+            Ok(Admitted::warning(format!("its pods would be refused now: {reason}")))
+        } else {
+            Err(reason.into())
+        }
+    }
+
+    async fn judge_template(
+        &self,
+        namespace: &str,
+        workload: &Workload,
+        pod: &Pod,
+        continues: bool,
+    ) -> Result<Admitted, Refusal> {
+        let devices = self.lookup.devices(&self.mirror, namespace, pod).await;
+        let model = self.mirror.lock();
+        if model.is_exempt(namespace, pod) {
+            return Ok(Admitted::default());
+        }
+        let who = markers::recorded_identity(&workload.metadata)
+            .unwrap_or_else(|| markers::service_account_identity(namespace, pod.service_account()));
+        let tenancy = model.stamp(namespace, pod, &Creator { who, from_pod: None, by_controller: true })?.tenancy(pod);
+        let demand = model.demand_of(pod, &devices?)?;
+        let applicant =
+            crate::scheduler::Applicant { continues, ..Model::applicant(namespace, pod, &tenancy, &demand, true) };
+        Ok(Admitted::warning(model.core.admit(&applicant)?))
+    }
+}

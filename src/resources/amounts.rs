@@ -42,6 +42,19 @@ impl Resource {
         }
     }
 
+    /// Like [`Self::spell`], but to one decimal place of the nearest unit, for reading rather than for parsing.
+    pub fn abbreviate(&self, amount: u64) -> String {
+        let units =
+            [(50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")].map(|(bits, suffix)| (1 << bits, suffix));
+        let (unit, suffix) = match units.into_iter().find(|(unit, _)| amount >= *unit) {
+            Some(unit) if self.is_bytes() => unit,
+            _ if *self == Self::CPU && amount >= 1000 => (1000, ""),
+            _ => return self.spell(amount),
+        };
+        let text = format!("{:.1}", super::Ratio::new(amount, unit).approximate());
+        format!("{}{suffix}", text.trim_end_matches(".0"))
+    }
+
     pub fn is_bytes(&self) -> bool {
         *self == Self::MEMORY || self.0 == "ephemeral-storage" || self.0.starts_with("hugepages-")
     }

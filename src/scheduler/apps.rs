@@ -39,6 +39,7 @@ pub struct App {
 pub(super) struct Group {
     pub bundle: Bundle,
     pub driver: bool,
+    pub gang_size: usize,
     /// Pods, or the leaders of gangs, in turn.
     pub waiting: VecDeque<Turn>,
     pub filed: Option<(LineId, Rank)>,
@@ -51,6 +52,11 @@ impl App {
 
     pub fn submitted(&self) -> Time {
         self.members.front().map_or_else(Time::default, |(created, _)| *created)
+    }
+
+    /// The pod that speaks for it: its driver, or else its oldest.
+    pub fn first(&self) -> Option<WorkId> {
+        self.driver.or(self.members().next())
     }
 
     pub fn driver(&self) -> Option<WorkId> {
@@ -174,11 +180,13 @@ impl Scheduler {
     pub(super) fn enter_in_group(&mut self, id: WorkId, bundle: Bundle, driver: bool, sign: Sign) {
         let work = &self.works[&id];
         let Some(app) = work.app else { return };
-        let groups = &mut self.apps[app].groups;
-        let found = groups.iter().position(|group| group.bundle == bundle && group.driver == driver);
+        let (groups, gang_size) = (&mut self.apps[app].groups, work.gang_size());
+        let found = groups
+            .iter()
+            .position(|group| group.bundle == bundle && group.driver == driver && group.gang_size == gang_size);
         let index = found.unwrap_or_else(|| {
             groups.reserve_exact(usize::from(groups.is_empty()));
-            groups.push(Group { bundle, driver, waiting: VecDeque::with_capacity(1), filed: None });
+            groups.push(Group { bundle, driver, gang_size, waiting: VecDeque::with_capacity(1), filed: None });
             groups.len() - 1
         });
         enter_sorted(&mut groups[index].waiting, work.turn(), sign);

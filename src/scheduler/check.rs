@@ -74,35 +74,50 @@ impl Scheduler {
     pub(super) fn check_tenant_limits(&self, candidate: &Candidate) -> Result<(), Block> {
         let Candidate { user, kind, partition, .. } = candidate;
         let own = &self.ledger[candidate.account];
+        // Pods were evicted for these, so they count as started: nobody may use up their turn meanwhile.
+        let claims = |account| {
+            let keeps = self.ledger.book(account, *partition).keeps.iter().map(|holder| &self.keeps[holder]);
+            keeps.filter(|keep| keep.victims.is_some() && keep.holder.id != candidate.id).map(|keep| &keep.holder)
+        };
         for &account in &own.lineage {
             let (totals, usage) = (&self.ledger[account], &self.ledger.book(account, *partition).usage);
             let spec = &totals.queue.spec;
             if kind.key.starts_app {
-                if let Some(limit) = spec.apps.max_running.filter(|most| totals.running_apps >= *most) {
+                let starting = claims(account).filter(|claim| claim.kind.key.starts_app);
+                if let Some(limit) =
+                    spec.apps.max_running.filter(|most| totals.running_apps + starting.clone().count() >= *most)
+                {
                     return Err(Block::Apps { account, limit });
                 }
-                let theirs = |most: &usize| totals.running_apps_by_user.get(user).unwrap_or(&0) >= most;
-                if let Some(limit) = spec.users.max_running_apps.filter(theirs) {
+                let theirs = || {
+                    totals.running_apps_by_user.get(user).unwrap_or(&0)
+                        + starting.clone().filter(|claim| claim.user == *user).count()
+                };
+                if let Some(limit) = spec.users.max_running_apps.filter(|most| theirs() >= *most) {
                     return Err(Block::UserApps { account, limit });
                 }
             }
-            if kind.key.driver && usage.drivers > 0 {
-                for (resource, amount) in kind.charge.asked() {
+            let drivers = claims(account).filter(|claim| claim.kind.key.driver);
+            if kind.key.driver && (usage.drivers > 0 || drivers.clone().next().is_some()) {
+                let wanted =
+                    drivers.fold(usage.by_drivers.plus(&kind.charge), |sum, claim| sum.plus(&claim.kind.charge));
+                for (resource, _) in kind.charge.asked() {
                     let limit = self.driver_limit(account, *partition, resource);
-                    if usage.by_drivers.get(resource).saturating_add(amount) > limit {
+                    if wanted.get(resource) > limit {
                         return Err(Block::Drivers { account, resource: resource.clone(), limit });
                     }
                 }
             }
         }
         let usage = own.books[*partition].user(user);
+        let theirs = claims(candidate.account).filter(|claim| claim.user == *user);
         // A user's first pod always passes, and so does the first worker, without which a driver would wait for ever.
-        if usage.holders > if kind.key.driver { 0 } else { usage.drivers } {
-            for (resource, amount) in kind.charge.asked() {
-                let cap = self.user_cap(candidate.account, *partition, user, resource);
-                if let Some(limit) = cap.filter(|cap| usage.used.get(resource).saturating_add(amount) > *cap) {
-                    return Err(Block::UserCap { resource: resource.clone(), limit });
-                }
+        let is_first = usage.holders + theirs.clone().count() <= if kind.key.driver { 0 } else { usage.drivers };
+        for (resource, amount) in kind.charge.asked().filter(|_| !is_first) {
+            let Some(limit) = self.user_cap(candidate.account, *partition, user, resource) else { continue };
+            let claimed = theirs.clone().map(|claim| claim.kind.charge.get(resource));
+            if claimed.chain([usage.used.get(resource), amount]).fold(0, u64::saturating_add) > limit {
+                return Err(Block::UserCap { resource: resource.clone(), limit });
             }
         }
         Ok(())
@@ -129,7 +144,21 @@ impl Scheduler {
         let bundle = &candidate.kind.key.bundle;
         let nodes: smallvec::SmallVec<[_; 1]> =
             bundle.iter().map(|(size, _)| self.candidates(&size.demand, candidate.partition)).collect();
-        let withheld: smallvec::SmallVec<[_; 4]> = keeps.iter().map(|keep| &keep.nodes).collect();
+        let mut withheld: smallvec::SmallVec<[_; 4]> = keeps.iter().map(|keep| &keep.nodes).collect();
+        if let Some(own) = self.keeps.get(&candidate.id).filter(|own| !own.nodes.is_empty()) {
+            let kept: NodeSet = own.nodes.keys().copied().collect();
+            let at_home: Vec<_> = nodes.iter().map(|[real, _]| [real.clone().and(&kept), NodeSet::default()]).collect();
+            if let Ok(placement) = place(&self.nodes.room, bundle, &at_home, &withheld) {
+                return Ok(placement);
+            }
+            // Seniority gives it the first call on its own nodes, but none on room that others evicted pods for.
+            let others = self.ledger.book(ROOT, candidate.partition).keeps.iter().map(|holder| &self.keeps[holder]);
+            withheld.extend(
+                others
+                    .filter(|other| other.victims.is_some() && other.seniority > own.seniority)
+                    .map(|other| &other.nodes),
+            );
+        }
         place(&self.nodes.room, bundle, &nodes, &withheld).map_err(|stuck| {
             let nodes = nodes.iter().flatten().fold(NodeSet::default(), NodeSet::or);
             let (size, count) = &bundle[stuck];

@@ -34,6 +34,8 @@ pub struct Figures {
     pub asked: u64,
     pub used: u64,
     pub limit: u64,
+    /// Only its own user's pods count toward it.
+    pub of_user: bool,
 }
 
 impl From<Reason> for Explanation {
@@ -94,6 +96,16 @@ impl Scheduler {
     /// What would become of an applicant that [`Self::admit`] accepts.
     pub fn foresee(&self, applicant: &Applicant) -> Explanation {
         let (tenancy, bundle) = (applicant.tenancy, self.bundle_with(applicant));
+        if let Some(name) = &tenancy.ask {
+            let free = self
+                .ask_state(applicant.namespace, name)
+                .is_some_and(|(state, _)| state.slots.iter().any(|slot| slot.pod.is_none()));
+            return if free {
+                starting()
+            } else {
+                Cause::NoSlot.because(format!("ContainerAsk {name} has no free slot for it.")).into()
+            };
+        }
         let queue = self.tree.queue(&tenancy.queue);
         let app = self.app_of(applicant.namespace, tenancy);
         let unfit = super::verdict::unfit_for_new_apps(&queue).filter(|_| app.is_none());
@@ -104,7 +116,12 @@ impl Scheduler {
                 (Ok(_), None) => return Cause::QueueNotReady.because("its queue has yet to be created.").into(),
             };
         let charge = total_charge(&bundle);
-        let key = KindKey { bundle, driver: tenancy.driver, starts_app: app.is_none_or(|app| app.running == 0) };
+        let key = KindKey {
+            bundle,
+            driver: tenancy.driver,
+            starts_app: app.is_none_or(|app| app.running == 0),
+            unblocks: false,
+        };
         let (kind, user) = (Arc::new(Kind { key, charge }), tenancy.who.user.clone());
         let mut answers = homes.iter().map(|&partition| {
             self.explain_candidate(
@@ -195,7 +212,14 @@ impl Scheduler {
         let usage = |account: &usize| &self.ledger.book(*account, *partition).usage;
         let figures = |account, resource: &Resource, used: &crate::resources::Amounts, limit: u64| {
             let (queue, asked, used) = (path(account).clone(), kind.charge.get(resource), used.get(resource));
-            Some(Figures { queue, resource: resource.clone(), asked, used, limit })
+            Some(Figures {
+                queue,
+                resource: resource.clone(),
+                asked,
+                used,
+                limit,
+                of_user: matches!(block, Block::UserCap { .. }),
+            })
         };
         let asked = |resource: &Resource| format!("{} {resource}", resource.spell(kind.charge.get(resource)));
         let (reason, figures) = match block {

@@ -32,6 +32,8 @@ pub(super) struct Gang {
     /// Members that hold room and are not on their way out.
     pub running: BTreeSet<WorkId>,
     pub formation: Formation,
+    /// The last member to stop ended by itself, so any that are left over have no gang to wait for.
+    finished: bool,
 }
 
 #[derive(Default)]
@@ -99,6 +101,7 @@ impl Scheduler {
             gang.running.insert(id);
         } else if sign == Sign::Minus {
             gang.running.remove(&id);
+            gang.finished = !work.is_leaving() && matches!(work.spec.stage, super::Stage::Bound { .. });
         }
         self.gangs.unsettled.insert(key);
     }
@@ -106,14 +109,17 @@ impl Scheduler {
     pub(super) fn regroup_gangs(&mut self) {
         while let Some(key) = self.gangs.unsettled.pop_first() {
             let Some(gang) = self.gangs.all.get(&key) else { continue };
-            let started = !gang.running.is_empty();
+            let size = gang.waiting.first().map(|(.., first)| self.works[first].gang_size());
+            let left_over = gang.finished
+                && matches!(gang.formation, Formation::Singly)
+                && size.is_some_and(|size| gang.waiting.len() < size);
+            let started = !gang.running.is_empty() || left_over;
             if matches!((&gang.formation, started), (Formation::Singly, true) | (Formation::Together { .. }, false)) {
                 continue;
             }
             self.disband(&key);
             let waiting = &self.gangs.all[&key].waiting;
             let ids = waiting.iter().map(|(.., id)| *id);
-            let size = ids.clone().next().map(|first| self.works[&first].gang_size());
             let formation = match size {
                 _ if started => Formation::Singly,
                 Some(size) if waiting.len() >= size => {

@@ -37,7 +37,7 @@ pub(super) struct Keep {
     /// Set for a preemptor: the pods that must go first.
     pub victims: Option<Vec<WorkId>>,
     /// Keeps yield only to earlier ones, so no two wait for each other.
-    seniority: (bool, u64),
+    pub seniority: (bool, u64),
     pub review_at: Time,
     patience: Duration,
 }
@@ -71,6 +71,9 @@ impl Scheduler {
 
     /// Whether `candidate` may use room kept for `holder`: by priority in one queue, by guarantee between two.
     fn outranks(&self, candidate: &Candidate, holder: &Candidate) -> bool {
+        if candidate.kind.key.unblocks {
+            return true;
+        }
         if candidate.account == holder.account {
             return candidate.priority > holder.priority;
         }
@@ -232,7 +235,11 @@ impl Scheduler {
             others.retain(|other| *other != holder);
             self.due_keeps.extend(others.iter());
             self.reopen_cured(account, partition, Cure::KeepEnds);
+            if keep.victims.is_some() {
+                self.reopen_cured(account, partition, Cure::AppEnds);
+            }
         }
+        self.unpark_user(&keep.holder.user);
     }
 
     pub(super) fn next_due_keep(&mut self) -> Option<WorkId> {

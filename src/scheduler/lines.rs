@@ -51,6 +51,9 @@ pub(super) struct KindKey {
     pub bundle: Bundle,
     pub driver: bool,
     pub starts_app: bool,
+    /// Running pods can get nothing done without it: it is a driver's only worker, or missing from a gang. A keep
+    /// that held it up could wait for those pods for ever.
+    pub unblocks: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -108,7 +111,10 @@ impl Scheduler {
     /// The line for an application's group. A new line must get an entry at once.
     pub(super) fn line_for(&mut self, app: AppId, group: &Group) -> LineId {
         let (app, lines) = (&self.apps[app], &mut self.lines);
-        let kind = KindKey { bundle: group.bundle.clone(), driver: group.driver, starts_app: app.running == 0 };
+        let unblocks =
+            app.running > 0 && ((app.running == app.running_drivers && !group.driver) || app.running < group.gang_size);
+        let kind =
+            KindKey { bundle: group.bundle.clone(), driver: group.driver, starts_app: app.running == 0, unblocks };
         let kind = *lines.kinds_by_key.entry(kind).or_insert_with_key(|key| {
             lines.kinds.insert((Arc::new(Kind { charge: total_charge(&key.bundle), key: key.clone() }), 0))
         });
@@ -206,6 +212,12 @@ impl Scheduler {
         self.relist(id);
     }
 
+    pub(super) fn unpark_user(&mut self, user: &Name) {
+        while let Some(&(_, id)) = self.lines.parked.range((user.clone(), 0)..=(user.clone(), LineId::MAX)).next() {
+            self.unpark(id);
+        }
+    }
+
     /// Judges a line again, after a change to queues or nodes.
     pub(super) fn rehome(&mut self, id: LineId) {
         let homes = self.homes_of(&self.lines.all[id].key);
@@ -231,9 +243,7 @@ impl Scheduler {
         if sign == Sign::Plus {
             return;
         }
-        while let Some(&(_, id)) = self.lines.parked.range((user.clone(), 0)..=(user.clone(), LineId::MAX)).next() {
-            self.unpark(id);
-        }
+        self.unpark_user(user);
         let yielding =
             self.lines.yielding.range((account, 0)..=(account, LineId::MAX)).take(PROMPT_LINES).map(|(_, id)| *id);
         let book = self.ledger.book(account, partition);

@@ -47,7 +47,7 @@ pub use explain::{Explanation, Figures};
 pub use reason::{Cause, Reason};
 use slab::Slab;
 pub use verdict::Applicant;
-pub use view::{Finding, QueueFigures, QueueView};
+pub use view::{Finding, QueueFigures, QueueView, UserView};
 pub use work::{Demand, GangTag, Owner, Role, Stage, Tenancy, Work, WorkId, WorkSpec};
 
 use crate::{

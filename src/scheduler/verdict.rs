@@ -37,12 +37,7 @@ impl Scheduler {
         let queue = self.tree.queue(&tenancy.queue);
         let app = self.app_of(namespace, tenancy);
         if app.is_none() && !applicant.continues {
-            if !queue.may_submit(&tenancy.who, namespace) {
-                return Err(Cause::AccessDenied.because(format!(
-                    "user {:?} in namespace {namespace} may not submit to queue {}: no spec.submit list on it or above it names them. Ask its administrator, or use another queue.",
-                    tenancy.who.user, queue.path
-                )));
-            }
+            check_access(&queue, applicant)?;
             self.takes_applications(&queue, None)?;
         }
         self.allows_priority(&queue, tenancy.priority)?;
@@ -54,6 +49,16 @@ impl Scheduler {
             self.fits_beside_driver(&queue, partition, app, applicant.demand)?;
         }
         Ok(warning)
+    }
+
+    /// Whether a pod that was accepted would be accepted by the settings as they are now.
+    pub fn readmit(&self, applicant: &Applicant) -> Result<(), Reason> {
+        let queue = self.tree.queue(&applicant.tenancy.queue);
+        check_access(&queue, applicant)?;
+        self.takes_applications(&queue, Some(&queue.path))?;
+        self.allows_priority(&queue, applicant.tenancy.priority)?;
+        self.could_ever_run(&Applicant { tenancy: &Tenancy { gang: None, ..applicant.tenancy.clone() }, ..*applicant })
+            .map(drop)
     }
 
     /// The part of [`Self::admit`] that concerns size alone.
@@ -411,6 +416,17 @@ impl Scheduler {
             demand.request, driver.spec.name, driver.charge()
         )))
     }
+}
+
+fn check_access(queue: &Queue, Applicant { namespace, tenancy, .. }: &Applicant) -> Result<(), Reason> {
+    if queue.may_submit(&tenancy.who, namespace) {
+        return Ok(());
+    }
+    Err(Cause::AccessDenied.because(format!(
+        "user {:?} in namespace {namespace} may not submit to queue {}: no spec.submit list on it or above it names them. \
+         Ask its administrator, or use another queue.",
+        tenancy.who.user, queue.path
+    )))
 }
 
 /// Why applications that have not started cannot start in this queue, if they cannot.

@@ -34,6 +34,13 @@ pub struct QueueFigures {
     pub pending: Amounts,
 }
 
+#[derive(Default)]
+pub struct UserView {
+    pub used: Amounts,
+    pub apps: usize,
+    pub running_apps: usize,
+}
+
 /// Something that an administrator should know of a queue. Each becomes a condition.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
@@ -115,20 +122,32 @@ impl Scheduler {
         })
     }
 
-    /// What each user holds in the queue itself, over all partitions.
-    pub fn users_of(&self, path: &str) -> BTreeMap<Name, Amounts> {
-        let mut users = BTreeMap::<_, Amounts>::new();
-        for (user, usage) in
-            self.ledger.find(path).iter().flat_map(|id| &self.ledger[*id].books).flat_map(|book| &book.own_users)
-        {
-            *users.entry(user.clone()).or_default() += &usage.used;
+    /// What each user has in the queue and below it, over all partitions.
+    pub fn users_of(&self, path: &str) -> BTreeMap<Name, UserView> {
+        let mut users = BTreeMap::<_, UserView>::new();
+        let accounts = self.ledger.find(path).into_iter().flat_map(|id| self.ledger.subtree(id));
+        for app in accounts.flat_map(|id| &self.ledger[id].own_apps).map(|app| &self.apps[*app]) {
+            let user = users.entry(app.user.clone()).or_default();
+            user.used += &app.used;
+            user.apps += 1;
+            user.running_apps += usize::from(app.running > 0);
         }
         users
     }
 
-    /// What all queues together hold.
+    pub fn guarantee_of(&self, path: &str) -> Amounts {
+        let books = self.ledger.find(path).into_iter().flat_map(|id| &self.ledger[id].books);
+        books.fold(Amounts::default(), |sum, book| sum.plus(&book.guarantee))
+    }
+
+    /// What a queue holds, over all partitions.
+    pub fn used_in(&self, path: &str) -> Amounts {
+        let books = self.ledger.find(path).into_iter().flat_map(|id| &self.ledger[id].books);
+        books.fold(Amounts::default(), |sum, book| sum.plus(&book.usage.used))
+    }
+
     pub fn used(&self) -> Amounts {
-        self.ledger[super::ledger::ROOT].books.iter().fold(Amounts::default(), |sum, book| sum.plus(&book.usage.used))
+        self.used_in(path::ROOT)
     }
 
     fn expected_partition(&self, queue: &Queue, size: &Size) -> PartitionId {

@@ -206,15 +206,15 @@ impl Work {
         self.marks.ousted || self.spec.gone_by.is_some()
     }
 
-    pub(super) fn is_driver(&self) -> bool {
+    pub fn is_driver(&self) -> bool {
         self.spec.tenancy().is_some_and(|tenancy| tenancy.driver)
     }
 
-    pub(super) fn priority(&self) -> i32 {
+    pub fn priority(&self) -> i32 {
         self.spec.tenancy().map_or(0, |tenancy| tenancy.priority)
     }
 
-    pub(super) fn node(&self) -> Option<NodeId> {
+    pub fn node(&self) -> Option<NodeId> {
         self.holding?.seat.map(|(node, _)| node)
     }
 

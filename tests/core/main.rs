@@ -1,0 +1,19 @@
+//! Decisions, tested in the pure core in virtual time.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests are tests too")]
+
+#[path = "../simulation/mod.rs"]
+mod simulation;
+
+mod asks;
+mod calculator;
+mod fairness;
+mod gpus;
+mod properties;
+mod tenants;
+mod verdicts;
+
+/// The lines of a file in `tests/data`.
+fn cases(text: &str) -> impl Iterator<Item = serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap())
+}

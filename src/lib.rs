@@ -13,6 +13,8 @@ pub mod scheduler;
 
 pub mod api;
 
+pub mod yarn;
+
 pub mod cluster;
 
 pub mod report;
@@ -20,6 +22,13 @@ pub mod report;
 pub mod webhook;
 
 pub mod operator;
+
+pub mod web;
+
+#[cfg(feature = "sandbox")]
+pub mod sandbox;
+
+pub mod cli;
 
 /// A short string that is cheap to clone.
 pub type Name = smol_str::SmolStr;

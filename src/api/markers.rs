@@ -93,6 +93,7 @@ impl Pod {
             .gang()
             .ok()
             .flatten()
+            .filter(|_| stamp(keys::UNGANGED).is_none())
             .map(|(name, size)| Box::new(GangTag { name: name.map_or_else(|| app.clone(), Name::from), size }));
         Tenancy {
             queue,

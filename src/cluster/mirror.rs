@@ -55,15 +55,13 @@ pub struct WatchError {
     pub message: String,
 }
 
-/// How much to watch, and what to do about errors.
+/// What to do when a first list fails.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
-    /// Everything, trying until it works.
+    /// Keep trying until it works.
     Operator,
-    /// Everything, giving up if the first list fails.
+    /// Give up, and say why.
     Observer,
-    /// Like `Observer`, without pods and asks.
-    Settings,
 }
 
 impl Mirror {
@@ -107,12 +105,9 @@ impl Mirror {
         );
         self.listed(start.kinds, scope).await?;
         drop(self.lock());
-        if scope != Scope::Settings {
-            start.watch::<DeserializeGuard<ContainerAsk>>(Api::all(client.clone()), Config::default(), Need::Relisted);
-            start.watch::<Pod>(Api::all(client.clone()), Config::default(), Need::Relisted);
-            self.listed(start.kinds, scope).await?;
-        }
-        Ok(())
+        start.watch::<DeserializeGuard<ContainerAsk>>(Api::all(client.clone()), Config::default(), Need::Relisted);
+        start.watch::<Pod>(Api::all(client.clone()), Config::default(), Need::Relisted);
+        self.listed(start.kinds, scope).await
     }
 
     /// Returns once the model has every change that was made to pods and asks before the call.
@@ -220,14 +215,21 @@ impl Starter<'_> {
 }
 
 impl WatchError {
+    pub fn of_request(kind: &str, error: &kube::Error) -> Self {
+        Self::worded(kind, status_code(error), describe(error))
+    }
+
     fn new(kind: &str, error: &watcher::Error) -> Self {
-        let (code, message) = match error {
+        match error {
             watcher::Error::InitialListFailed(error)
             | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error) => (status_code(error), describe(error)),
-            watcher::Error::WatchError(status) => (Some(status.code), status.message.clone()),
-            other @ watcher::Error::NoResourceVersion => (None, other.to_string()),
-        };
+            | watcher::Error::WatchFailed(error) => Self::of_request(kind, error),
+            watcher::Error::WatchError(status) => Self::worded(kind, Some(status.code), status.message.clone()),
+            other @ watcher::Error::NoResourceVersion => Self::worded(kind, None, other.to_string()),
+        }
+    }
+
+    fn worded(kind: &str, code: Option<u16>, message: String) -> Self {
         let message = match code {
             Some(404) => "yarnq's CRDs are not in this cluster; install its Helm chart".into(),
             Some(403) => {

@@ -40,7 +40,7 @@ use crate::{
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     /// The operator's own namespace, which holds its Lease, certificate and saved nodes
-    #[arg(short, long, default_value = "yarnq-system")]
+    #[arg(skip)]
     pub namespace: String,
     /// Where to serve the webhooks, over TLS
     #[arg(long, default_value = "127.0.0.1:9443", value_name = "ADDRESS:PORT")]

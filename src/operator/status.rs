@@ -14,15 +14,11 @@ use tokio::time::sleep;
 use super::leader::Leader;
 use crate::{
     Name,
-    api::{
-        AskPhase, ContainerAsk, ContainerAskStatus, Queue, QueueStatus, ResourceType, ResourceTypeStatus,
-        queue::Figures, spell,
-    },
+    api::{AskPhase, ContainerAsk, ContainerAskStatus, Queue, QueueStatus, ResourceType, ResourceTypeStatus},
     cluster::{Model, PatchKind, describe, patch, status_code},
     queues::Standing,
-    report::summary,
+    report::status_of,
     resources::Resource as ResourceName,
-    scheduler::QueueFigures,
 };
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
@@ -119,29 +115,12 @@ fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> 
         || condition("Ready", true, "Ready", ""),
         |finding| condition("Ready", false, finding.kind, &finding.message),
     );
-    let figures = |figures: &QueueFigures| Figures {
-        guaranteed: spell(&figures.guaranteed),
-        ceiling: spell(&figures.ceiling),
-        max_allocation: spell(&figures.max_allocation),
-        used: spell(&figures.used),
-        pending: spell(&figures.pending),
-    };
     let status = QueueStatus {
-        figures: figures(&view.total),
-        partitions: view
-            .partitions
-            .iter()
-            .filter(|(name, _)| !name.is_empty())
-            .map(|(name, each)| (name.to_string(), figures(each)))
-            .collect(),
-        state: Some(view.state().into()),
-        summary: Some(summary(&view.total)),
-        running_pods: view.running_pods.try_into().ok(),
-        waiting_pods: view.waiting_pods.try_into().ok(),
         conditions: [ready]
             .into_iter()
             .chain(others.iter().map(|finding| condition(finding.kind, true, finding.kind, &finding.message)))
             .collect(),
+        ..status_of(&view)
     };
     (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
 }

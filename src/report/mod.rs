@@ -1,3 +1,11 @@
-pub fn summary(_: &crate::scheduler::QueueFigures) -> String {
-    String::new()
-}
+//! What people are shown, worked out from the model. Commands, the web page and status share it.
+
+pub mod check;
+mod listings;
+mod queues;
+mod text;
+pub mod why;
+
+pub use listings::{AppRow, Listing, NodeRow, apps, apps_listing, nodes, nodes_listing};
+pub use queues::{QueueRow, from_statuses, notable, queues_listing, rows, status_of};
+pub use text::{age, clean, table};

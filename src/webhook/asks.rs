@@ -48,8 +48,10 @@ impl Webhooks {
         let applicant =
             Applicant { namespace: &request.namespace, tenancy, demand, copies: spec.min_count, continues: false };
         let reworded = |text: String| text.replace("this pod", "each slot").replace(" pods, which", " slots, which");
-        match model.core.admit(&applicant) {
-            Ok(warning) => Ok(Admitted::warning(warning.map(reworded))),
+        match self.admit(&model, request, &applicant) {
+            Ok(admitted) => {
+                Ok(Admitted { warnings: admitted.warnings.into_iter().map(reworded).collect(), ..admitted })
+            }
             Err(reason) => Err(reason.cause.because(reworded(reason.message)).into()),
         }
     }

@@ -22,7 +22,6 @@ use crate::{
     cluster::{Mirror, model::Tracked},
     queues::Identity,
     resources::Amounts,
-    scheduler::Reason,
 };
 
 const REMEMBERED_OWNERS: usize = 4096;
@@ -30,7 +29,7 @@ const REMEMBERED_OWNERS: usize = 4096;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Lookup {
-    pub client: Client,
+    client: Client,
     /// By owner UID and queue label: a workload's submitter changes only with its queue.
     submitters: Mutex<Map<(String, Option<Name>), Option<Identity>>>,
 }
@@ -85,8 +84,23 @@ impl Lookup {
         Ok(())
     }
 
+    /// The devices that a pod's claims and templates ask for. One that does not exist yet counts for nothing here; the
+    /// pod then waits for it.
     pub async fn devices(&self, mirror: &Mirror, namespace: &str, pod: &Pod) -> Result<Amounts, Refusal> {
-        Ok(bounded(claimed_devices(&self.client, mirror, namespace, pod)).await??)
+        let mut total = Amounts::default();
+        for claim in &pod.spec.resource_claims {
+            let claims = Api::<ResourceClaim>::namespaced(self.client.clone(), namespace);
+            let templates = Api::<ResourceClaimTemplate>::namespaced(self.client.clone(), namespace);
+            let spec = match (&claim.resource_claim_name, &claim.resource_claim_template_name) {
+                (Some(name), _) => bounded(claims.get_opt(name)).await?.map(|claim| claim.spec),
+                (_, Some(name)) => bounded(templates.get_opt(name)).await?.map(|template| template.spec.spec),
+                (None, None) => None,
+            };
+            total += &mirror
+                .lock()
+                .count_devices(&claim.name, &spec.as_ref().map(DeviceRequests::from).unwrap_or_default())?;
+        }
+        Ok(total)
     }
 
     /// Whoever may edit a queue could make themselves its administrator, so they are one.
@@ -109,34 +123,6 @@ impl Lookup {
         let answer = bounded(Api::all(self.client.clone()).create(&PostParams::default(), &question)).await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
-}
-
-/// The devices that a pod's claims and templates ask for, or why they cannot be counted. One that does not exist
-/// yet counts for nothing here; the pod then waits for it.
-pub async fn claimed_devices(
-    client: &Client,
-    mirror: &Mirror,
-    namespace: &str,
-    pod: &Pod,
-) -> Result<Result<Amounts, Reason>, kube::Error> {
-    let mut total = Amounts::default();
-    for claim in &pod.spec.resource_claims {
-        let spec = match (&claim.resource_claim_name, &claim.resource_claim_template_name) {
-            (Some(name), _) => {
-                Api::<ResourceClaim>::namespaced(client.clone(), namespace).get_opt(name).await?.map(|claim| claim.spec)
-            }
-            (_, Some(name)) => Api::<ResourceClaimTemplate>::namespaced(client.clone(), namespace)
-                .get_opt(name)
-                .await?
-                .map(|template| template.spec.spec),
-            (None, None) => None,
-        };
-        match mirror.lock().count_devices(&claim.name, &spec.as_ref().map(DeviceRequests::from).unwrap_or_default()) {
-            Ok(devices) => total += &devices,
-            Err(reason) => return Ok(Err(reason)),
-        }
-    }
-    Ok(Ok(total))
 }
 
 async fn bounded<T>(request: impl Future<Output = Result<T, kube::Error>>) -> Result<T, kube::Error> {

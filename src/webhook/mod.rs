@@ -23,14 +23,21 @@ use axum::{
     routing::post,
 };
 use kube::Client;
-pub use lookup::claimed_devices;
 use review::{Admitted, Refusal, Request};
-pub use workloads::Workload;
 
-use crate::{cluster::Mirror, scheduler::Cause};
+use crate::{
+    cluster::{Mirror, Model},
+    scheduler::{Applicant, Cause, Reason},
+};
 
 /// An update carries two objects, each of which the API server holds to 3 MiB.
 pub const MAX_BODY: usize = 8 << 20;
+/// A create under this field manager is told, in a warning that starts with [`FORECAST`], whether it would wait.
+/// That is how `yarnq why -f` answers with no right but the one to submit.
+pub const FORECAST_MANAGER: &str = "yarnq-why";
+pub const FORECAST: &str = "yarnq forecast: ";
+/// Starts a warning on something that is accepted although it, or its pods, would be refused.
+pub const WOULD_REFUSE: &str = "yarnq would refuse its pods now: ";
 /// A queue that was applied just before its pod may not have reached our watch yet.
 const QUEUE_GRACE: [Duration; 4] =
     [Duration::from_millis(10), Duration::from_millis(30), Duration::from_millis(60), Duration::from_millis(150)];
@@ -105,9 +112,19 @@ impl Webhooks {
         }
         let cause = if let Err(Refusal::Never(reason)) = &outcome { Some(reason.cause) } else { None };
         if self.observe_only && hook != Hook::Administer {
-            outcome = outcome.or_else(|refusal| Ok(Admitted::warning(format!("yarnq would refuse this: {refusal}"))));
+            outcome = outcome.or_else(|refusal| Ok(Admitted::warning(format!("{WOULD_REFUSE}{refusal}"))));
         }
         Ok((request.reply(outcome)?, cause))
+    }
+
+    fn admit(&self, model: &Model, request: &Request<'_>, applicant: &Applicant) -> Result<Admitted, Reason> {
+        let mut admitted = Admitted::warning(model.core.admit(applicant)?);
+        if self.observe_only || request.wants_forecast() {
+            let reason = Some(model.core.foresee(applicant).reason)
+                .filter(|reason| request.wants_forecast() || reason.cause != Cause::Starting);
+            admitted.warnings.extend(reason.map(|reason| format!("{FORECAST}{reason}")));
+        }
+        Ok(admitted)
     }
 
     async fn respond(&self, hook: Hook, path: &'static str, body: &[u8]) -> Response {

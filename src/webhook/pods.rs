@@ -88,12 +88,7 @@ impl Webhooks {
         let demand = model.demand_of(&pod, &devices)?;
         let continues = by_controller && model.continues_job(&pod, &tenancy);
         let applicant = Applicant { continues, ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller) };
-        let mut admitted = Admitted::warning(model.core.admit(&applicant)?);
-        if self.observe_only {
-            let reason = Some(model.core.foresee(&applicant).reason).filter(|reason| reason.cause != Cause::Starting);
-            admitted.warnings.extend(reason.map(|reason| format!("yarnq would hold this: {reason}")));
-        }
-        Ok(admitted)
+        Ok(self.admit(&model, request, &applicant)?)
     }
 
     pub(super) fn validate_resize(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {

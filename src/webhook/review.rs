@@ -14,8 +14,8 @@ use crate::{
     scheduler::{Cause, Reason},
 };
 
-/// The API server cuts a warning off past this many characters.
-const LONGEST_WARNING: usize = 256;
+/// The API server keeps a few warnings of this length whole.
+const LONGEST_WARNING: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +25,7 @@ pub(super) struct Request<'a> {
     pub namespace: Name,
     #[serde(default)]
     user_info: UserInfo,
+    options: Option<Options>,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -37,6 +38,12 @@ struct UserInfo {
     username: Name,
     groups: Vec<Name>,
     extra: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<Name>,
 }
 
 #[derive(Default)]
@@ -93,6 +100,10 @@ impl<'a> Request<'a> {
         let user = &self.user_info.username;
         user == "system:kube-controller-manager"
             || user.strip_prefix("system:serviceaccount:kube-system:").is_some_and(|name| controllers.contains(&name))
+    }
+
+    pub fn wants_forecast(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.field_manager.as_deref() == Some(super::FORECAST_MANAGER))
     }
 
     pub fn is_from_kubelet(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Workload {
+struct Workload {
     kind: String,
     metadata: ObjectMeta,
     spec: Spec,
@@ -31,7 +31,7 @@ struct Spec {
 
 impl Workload {
     /// A pod such as its controller would make.
-    pub fn pod(&self) -> Pod {
+    fn pod(&self) -> Pod {
         let mut pod = self.template().clone();
         let name = self.metadata.name.clone().unwrap_or_default();
         let owner =
@@ -67,7 +67,7 @@ impl Webhooks {
         let (workload, before): (Workload, Option<Workload>) = (request.object()?, request.old_object()?);
         let (pod, namespace) = (workload.pod(), request.namespace.as_str());
         self.lookup.ensure_namespace(&self.mirror, namespace).await?;
-        let reason = match self.judge_template(namespace, &workload, &pod, before.is_some()).await {
+        let reason = match self.judge_template(request, &workload, &pod, before.is_some()).await {
             Err(Refusal::Never(reason)) => reason,
             other => return other,
         };
@@ -78,20 +78,17 @@ impl Webhooks {
             Cause::QueueStopped | Cause::TooManyApps if workload.spec.job_template.is_some() => true,
             _ => before.is_some_and(|before| size(&pod).fits_in(&size(before.template()))),
         };
-        if may_pass {
-            Ok(Admitted::warning(format!("its pods would be refused now: {reason}")))
-        } else {
-            Err(reason.into())
-        }
+        if may_pass { Ok(Admitted::warning(format!("{}{reason}", super::WOULD_REFUSE))) } else { Err(reason.into()) }
     }
 
     async fn judge_template(
         &self,
-        namespace: &str,
+        request: &Request<'_>,
         workload: &Workload,
         pod: &Pod,
         continues: bool,
     ) -> Result<Admitted, Refusal> {
+        let namespace = request.namespace.as_str();
         let devices = self.lookup.devices(&self.mirror, namespace, pod).await;
         let model = self.mirror.lock();
         if model.is_exempt(namespace, pod) {
@@ -103,6 +100,6 @@ impl Webhooks {
         let demand = model.demand_of(pod, &devices?)?;
         let applicant =
             crate::scheduler::Applicant { continues, ..Model::applicant(namespace, pod, &tenancy, &demand, true) };
-        Ok(Admitted::warning(model.core.admit(&applicant)?))
+        Ok(self.admit(&model, request, &applicant)?)
     }
 }

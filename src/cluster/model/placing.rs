@@ -32,6 +32,7 @@ pub struct Stamp {
     pub who: Identity,
     app: Option<Name>,
     driver: bool,
+    unganged: bool,
     priority: Option<i32>,
     app_started: Option<Time>,
 }
@@ -41,6 +42,7 @@ impl Stamp {
         let optional = [
             (keys::ASSIGNED_APP, self.app.as_ref().map(Name::to_string)),
             (keys::ASSIGNED_ROLE, self.driver.then(|| "driver".into())),
+            (keys::UNGANGED, self.unganged.then(|| "true".into())),
             (keys::ASSIGNED_PRIORITY, self.priority.map(|priority| priority.to_string())),
             (keys::APP_STARTED, self.app_started.map(|started| from_time(started).to_string())),
         ];
@@ -129,8 +131,17 @@ impl Model {
             Some(driver) if !pod.is_driver() && pod.label(keys::APP).is_none() => Some(driver.app.clone()),
             _ => pod.app().map(Name::from),
         };
-        let mut stamp =
-            Stamp { queue: Name::default(), who, app, driver: pod.is_driver(), priority: None, app_started: None };
+        let unganged =
+            matches!(pod.gang(), Ok(Some(_))) && self.jobs.precedent(pod).is_some_and(|job| job.any_succeeded);
+        let mut stamp = Stamp {
+            queue: Name::default(),
+            who,
+            app,
+            driver: pod.is_driver(),
+            unganged,
+            priority: None,
+            app_started: None,
+        };
         let named = pod.label(keys::QUEUE);
         if let Some((earlier, started)) = self.precedent(namespace, pod, creator, &stamp) {
             if earlier.killed {
@@ -203,9 +214,7 @@ impl Model {
     ) -> Option<(&Tenancy, Option<Time>)> {
         let ask = pod.label(keys::ASK).and_then(|name| self.core.ask(namespace, name)).map(|ask| (&ask.tenancy, None));
         let apps = stamp.app.iter().flat_map(|app| self.core.apps_named(namespace, app));
-        let live = apps.filter_map(|app| {
-            Some((self.core.work(app.driver().or(app.members().next())?)?.spec.tenancy()?, app.started))
-        });
+        let live = apps.filter_map(|app| Some((self.core.work(app.first()?)?.spec.tenancy()?, app.started)));
         let job = self.jobs.precedent(pod).filter(|_| creator.by_controller).map(|job| (&job.tenancy, job.started));
         let named = pod.label(keys::QUEUE);
         let follows = |(earlier, _): &(&Tenancy, _)| {

@@ -24,6 +24,7 @@ pub(super) struct Jobs {
 pub(super) struct Precedent {
     pub tenancy: Tenancy,
     pub started: Option<Time>,
+    pub any_succeeded: bool,
     pods: usize,
 }
 
@@ -37,12 +38,14 @@ impl Jobs {
         let precedent = self.precedents.entry(job).or_insert_with(|| Precedent {
             tenancy: tenancy.clone(),
             started: None,
+            any_succeeded: false,
             pods: 0,
         });
         precedent.pods += usize::from(self.by_pod.insert(id, job).is_none());
         // Anyone can name the Job as an owner, but only its own user's pods speak for it.
         if precedent.tenancy.who == tenancy.who {
             precedent.tenancy.clone_from(tenancy);
+            precedent.any_succeeded |= pod.status.phase == "Succeeded";
             precedent.started =
                 precedent.started.into_iter().chain(markers::time_in(&pod.metadata, keys::APP_STARTED)).min();
         }

@@ -1,0 +1,212 @@
+//! Checking manifests by the operator's own logic: reading them, and what they would do to a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::{ResourceExt, core::DeserializeGuard};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::QueueRow;
+use crate::{
+    Name,
+    api::{ContainerAsk, FieldError, Node, Queue, ResourceType, schema},
+    cluster::{Model, model::Tracked},
+    resources::Amounts,
+    scheduler::{Applicant, Reason, Scheduler, Work, WorkId},
+};
+
+#[derive(Default)]
+pub struct Manifests {
+    pub queues: Vec<Queue>,
+    pub resource_types: Vec<ResourceType>,
+    pub asks: Vec<ContainerAsk>,
+    pub nodes: Vec<Node>,
+    /// Each names its object and its field.
+    pub errors: Vec<String>,
+    /// Objects of other kinds, which are passed over.
+    pub others: usize,
+}
+
+impl Manifests {
+    pub fn read(objects: Vec<Value>) -> Result<Self, serde_json::Error> {
+        let (crds, mut manifests, mut seen) = (schema::crds()?, Manifests::default(), BTreeSet::new());
+        for object in objects {
+            let text = |pointer: &str| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+            let (version, kind, name) = (text("/apiVersion"), text("/kind"), text("/metadata/name"));
+            let crd = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == kind);
+            let outcome = match crd {
+                _ if kind.is_empty() => Err("has no kind".into()),
+                _ if kind == "Node" => parse(object).map(|node| manifests.nodes.push(node)),
+                // Other projects have a kind Queue too.
+                _ if !version.starts_with("yarnq") && (crd.is_none() || version.contains('/')) => {
+                    Ok(manifests.others += 1)
+                }
+                None => Err("is not one of yarnq's kinds: Queue, ResourceType, ContainerAsk".into()),
+                Some(_) if version != "yarnq.io/v1alpha1" => Err("apiVersion must be yarnq.io/v1alpha1".into()),
+                Some(_) if name.is_empty() && text("/metadata/generateName").is_empty() => {
+                    Err("metadata.name is missing".into())
+                }
+                Some(_)
+                    if !name.is_empty() && !seen.insert((kind.clone(), text("/metadata/namespace"), name.clone())) =>
+                {
+                    Err("is declared twice".into())
+                }
+                Some(crd) => manifests.add(
+                    &kind,
+                    object,
+                    &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+                ),
+            };
+            manifests.errors.extend(
+                outcome
+                    .err()
+                    .map(|error| format!("{} {name}: {error}", if kind.is_empty() { "document" } else { &kind })),
+            );
+        }
+        Ok(manifests)
+    }
+
+    fn add(&mut self, kind: &str, mut object: Value, spec: &Value) -> Result<(), String> {
+        let described = |error: FieldError| error.to_string();
+        let mut fields = object.as_object().into_iter().flat_map(serde_json::Map::keys);
+        if let Some(stray) =
+            fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
+        {
+            return Err(format!("{stray} is not a field here; settings go under spec"));
+        }
+        drop_nulls(&mut object);
+        object.as_object_mut().map(|fields| {
+            (fields.remove("status"), fields.entry("spec").or_insert_with(|| serde_json::json!({})).is_null())
+        });
+        schema::check_fields(&object["spec"], spec, "spec").map_err(described)?;
+        match kind {
+            "Queue" => {
+                let queue: Queue = parse(object)?;
+                queue.spec.to_core(&queue.name_any()).map_err(described)?;
+                self.queues.push(queue);
+            }
+            "ResourceType" => {
+                let declared: ResourceType = parse(object)?;
+                declared.spec.to_core().map_err(described)?;
+                self.resource_types.push(declared);
+            }
+            _ => {
+                let ask: ContainerAsk = parse(object)?;
+                ask.to_core(Name::default(), std::sync::Arc::default(), &crate::resources::ResourceTypes::default())
+                    .map_err(described)?;
+                self.asks.push(ask);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lays the manifests over what the model has, as `kubectl apply` would.
+    pub fn apply(&self, model: &mut Model) {
+        self.resource_types.iter().for_each(|declared| DeserializeGuard(Ok(declared.clone())).put(model));
+        self.queues.iter().for_each(|queue| DeserializeGuard(Ok(queue.clone())).put(model));
+        self.nodes.iter().for_each(|node| node.clone().put(model));
+        model.settle();
+    }
+
+    /// The asks among them that would be refused, whoever submitted them.
+    pub fn refused_asks(&self, model: &Model) -> Vec<String> {
+        let refusal = |ask: &ContainerAsk| {
+            let (who, namespace) = (std::sync::Arc::default(), ask.namespace().unwrap_or_default());
+            let queue = model.core.tree().place(&model.submission(&namespace, &who, ask.spec.queue.as_deref()))?;
+            let spec = ask.to_core(queue.path.clone(), who, model.core.types())?;
+            let applicant = Applicant {
+                namespace: &namespace,
+                tenancy: &spec.tenancy,
+                demand: &spec.demand,
+                copies: spec.min_count,
+                continues: true,
+            };
+            model.core.takes_applications(&queue, None).and_then(|()| model.core.admit(&applicant))
+        };
+        self.asks
+            .iter()
+            .filter_map(|ask| {
+                refusal(ask).err().map(|reason: Reason| format!("ContainerAsk {}: {reason}", ask.name_any()))
+            })
+            .collect()
+    }
+}
+
+fn parse<T: DeserializeOwned>(object: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
+}
+
+/// The API server takes a field with nothing after it as absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Each pod that would be refused if it were submitted now, with the reason.
+pub fn inadmissible(core: &Scheduler) -> BTreeMap<WorkId, Reason> {
+    let refusal = |work: &Work| {
+        let (spec, tenancy) = (&work.spec, work.spec.tenancy()?);
+        let applicant =
+            Applicant { namespace: &spec.namespace, tenancy, demand: &spec.demand, copies: 1, continues: false };
+        Some((spec.id, core.readmit(&applicant).err()?))
+    };
+    core.works().filter_map(refusal).collect()
+}
+
+/// One line for each figure that differs.
+pub fn changes(before: &[QueueRow], after: &[QueueRow]) -> Vec<String> {
+    let before: BTreeMap<_, _> = before.iter().map(|row| (&row.path, row)).collect();
+    let mut lines = Vec::new();
+    for row in after {
+        let Some(old) = before.get(&row.path) else {
+            lines.push(format!("{}: new, guaranteed {}", row.path, row.total.guaranteed));
+            continue;
+        };
+        lines.extend((old.state != row.state).then(|| format!("{}: state {} -> {}", row.path, old.state, row.state)));
+        let (old, new) = (&old.total, &row.total);
+        let pairs: [(_, &Amounts, _); 3] = [
+            ("guarantee", &old.guaranteed, &new.guaranteed),
+            ("ceiling", &old.ceiling, &new.ceiling),
+            ("maximum allocation", &old.max_allocation, &new.max_allocation),
+        ];
+        for (what, old, new) in pairs {
+            let both = old.max(new);
+            let moved =
+                both.asked().map(|(resource, _)| resource).filter(|resource| old.get(resource) != new.get(resource));
+            let moved: Vec<_> = moved
+                .map(|resource| {
+                    format!(
+                        "{resource} {} -> {}",
+                        resource.abbreviate(old.get(resource)),
+                        resource.abbreviate(new.get(resource))
+                    )
+                })
+                .collect();
+            lines.extend((!moved.is_empty()).then(|| format!("{}: {what} {}", row.path, moved.join(", "))));
+        }
+    }
+    lines
+}
+
+/// Each queue's guarantee, ceiling and maximum allocation, a line for each resource.
+pub fn shares_table(rows: &[QueueRow]) -> String {
+    let mut lines = vec![["QUEUE", "RESOURCE", "GUARANTEE", "CEILING", "MAX ALLOCATION"].map(String::from).to_vec()];
+    let resources = super::notable(rows.iter().map(|row| &row.total));
+    for row in rows {
+        let partitions = row.partitions.iter().map(|(name, figures)| (format!("{} [{name}]", row.path), figures));
+        for (name, figures) in [(row.path.to_string(), &row.total)].into_iter().chain(partitions) {
+            lines.extend(resources.iter().map(|resource| {
+                let amounts = [&figures.guaranteed, &figures.ceiling, &figures.max_allocation]
+                    .map(|all| resource.abbreviate(all.get(resource)));
+                [name.clone(), resource.to_string()].into_iter().chain(amounts).collect()
+            }));
+        }
+    }
+    super::table(lines)
+}

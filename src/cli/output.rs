@@ -24,7 +24,7 @@ pub enum Format {
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
     /// The output format
-    #[arg(short, long = "output", value_name = "FORMAT", default_value = "table")]
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
     pub format: Format,
 }
 

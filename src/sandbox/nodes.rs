@@ -94,8 +94,9 @@ async fn set_phase(client: &Client, pod: &Pod, phase: &str) {
     } else {
         json!({"terminated": {"exitCode": i32::from(phase == "Failed"), "reason": if phase == "Failed" { "Error" } else { "Completed" }}})
     };
+    // The API server takes `resources` as the sign of a kubelet that can resize.
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
-        json!({"name": container.name, "image": container.image, "imageID": "", "ready": running, "restartCount": 0, "state": state})
+        json!({"name": container.name, "image": container.image, "imageID": "", "ready": running, "restartCount": 0, "state": state, "resources": {}})
     });
     let mut status = json!({"phase": phase, "containerStatuses": containers.collect::<Vec<_>>()});
     if running {

@@ -111,8 +111,10 @@ impl Scheduler {
         }
         let usage = own.books[*partition].user(user);
         let theirs = claims(candidate.account).filter(|claim| claim.user == *user);
-        // A user's first pod always passes, and so does the first worker, without which a driver would wait for ever.
-        let is_first = usage.holders + theirs.clone().count() <= if kind.key.driver { 0 } else { usage.drivers };
+        // A user's first pod always passes. So do their first worker and the rest of a gang that a restart cut in
+        // two, without which pods that already run would wait for ever.
+        let is_first = usage.holders + theirs.clone().count() <= if kind.key.driver { 0 } else { usage.drivers }
+            || (kind.key.unblocks && self.works.get(&candidate.id).is_some_and(|work| work.gang_size() > 1));
         for (resource, amount) in kind.charge.asked().filter(|_| !is_first) {
             let Some(limit) = self.user_cap(candidate.account, *partition, user, resource) else { continue };
             let claimed = theirs.clone().map(|claim| claim.kind.charge.get(resource));
@@ -158,6 +160,14 @@ impl Scheduler {
                     .filter(|other| other.victims.is_some() && other.seniority > own.seniority)
                     .map(|other| &other.nodes),
             );
+        }
+        // Kept room that the candidate has a right to is still its last resort.
+        let kept = self.ledger.book(ROOT, candidate.partition).keeps.iter().filter(|holder| **holder != candidate.id);
+        let kept: smallvec::SmallVec<[_; 4]> = kept.map(|holder| &self.keeps[holder].nodes).collect();
+        if !kept.is_empty()
+            && let Ok(placement) = place(&self.nodes.room, bundle, &nodes, &kept)
+        {
+            return Ok(placement);
         }
         place(&self.nodes.room, bundle, &nodes, &withheld).map_err(|stuck| {
             let nodes = nodes.iter().flatten().fold(NodeSet::default(), NodeSet::or);

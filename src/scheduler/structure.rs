@@ -184,6 +184,9 @@ impl Scheduler {
             if touched || (changes.registry && queue.ordering() == Ordering::Fair) {
                 self.ledger[account].own_apps.clone().into_iter().for_each(|app| self.refile(Some(app)));
             }
+            for line in self.ledger[account].own_lines.iter().filter(|_| touched) {
+                self.lines.all[*line].next_claim = Time::default();
+            }
             let limits_users =
                 queue.user_minimum() < Fraction::ONE || queue.inherited(|spec| spec.users.limit_factor).is_some();
             if touched || changes.registry {

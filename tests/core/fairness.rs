@@ -44,28 +44,14 @@ fn entitlements(tenants: &[(Job, Amounts)]) -> Vec<usize> {
     }
 }
 
+/// Pods differ in size, so "one pod" is the largest: room for one of those is room for several small ones.
 fn assert_within_one_pod(simulation: &Simulation, tenants: &[(Job, Amounts)], seed: u64) {
+    let cluster = amounts(CLUSTER);
+    let share = |job: &Job, count| Ratio::dominant(&job.demand.request.times(count), &cluster);
+    let one_pod = tenants.iter().map(|(job, _)| share(job, 1)).max().unwrap();
     for ((job, _), due) in tenants.iter().zip(entitlements(tenants)) {
-        let held =
-            simulation.pods.values().filter(|pod| !pod.spec.is_waiting() && pod.job.tenancy == job.tenancy).count();
-        if held + 1 < due {
-            eprintln!(
-                "FAIR {seed} {:?}",
-                tenants
-                    .iter()
-                    .zip(entitlements(tenants))
-                    .map(|((job, _), due)| format!(
-                        "{}/{due} of {}",
-                        simulation
-                            .pods
-                            .values()
-                            .filter(|pod| !pod.spec.is_waiting() && pod.job.tenancy == job.tenancy)
-                            .count(),
-                        job.demand.request
-                    ))
-                    .collect::<Vec<_>>()
-            );
-        }
+        let held = simulation.pods.values().filter(|pod| !pod.spec.is_waiting() && pod.job.tenancy == job.tenancy).count();
+        assert!(share(job, held.abs_diff(due)) <= one_pod, "seed {seed}: {held} of {} and not {due}", job.demand.request);
     }
 }
 

@@ -7,6 +7,7 @@ mod simulation;
 
 mod asks;
 mod calculator;
+mod conformance;
 mod fairness;
 mod gpus;
 mod properties;

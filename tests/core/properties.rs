@@ -210,7 +210,7 @@ fn with_steady_demand_evictions_stop_and_none_is_wasted() {
             assert!(
                 claimants.values().all(|since| tick - since < 16),
                 "seed {seed}: evictions did not start {:?}",
-                claimants.keys().map(|id| (id, simulation.core.explain(*id))).collect::<Vec<_>>()
+                (claimants.keys().collect::<Vec<_>>(), &simulation.queues, &simulation.nodes, simulation.evictions.iter().map(|p|(p.spec.id,p.ends_at)).collect::<Vec<_>>(), simulation.now, simulation.pods.values().map(|p| format!("{} {} {} pr{} g{:?} {:?} {:?} {:?}", p.spec.id, p.job.tenancy.queue, p.spec.demand.request, p.job.tenancy.priority, p.job.tenancy.gang.as_ref().map(|g|g.size), p.spec.stage, p.spec.gone_by,simulation.core.explain(p.spec.id).map(|w|w.reason.cause))).collect::<Vec<_>>())
             );
             if tick == 280 {
                 settled = simulation.evictions.len();

@@ -1,0 +1,197 @@
+//! Running it: replicas, restarts, certificates, and getting in and out.
+
+use std::path::Path;
+
+use serde_json::json;
+use yarnq::sandbox::{NAMESPACE, Operator};
+
+use crate::{harness::*, manifests::*};
+
+scenarios![
+    k16_a_follower_takes_over_from_a_leader_that_is_killed,
+    k17_a_restart_counts_every_running_pod_first,
+    k18_only_managed_pods_depend_on_the_operator,
+    a_deposed_leaders_release_is_refused,
+    certificates_rotate_with_no_failed_request,
+    observing_warns_and_lets_everything_run,
+    release_all_works_with_the_operator_dead_and_queues_outlive_an_uninstall,
+    applying_the_rendered_chart_again_disturbs_nothing,
+    what_format_1_stored_opens_whole,
+];
+
+/// Starts a second replica as the leader. The first follows, and goes on serving the webhooks.
+pub fn second_replica(c: &mut Cluster) -> Operator {
+    let mut leader = Operator::new(Path::new(YARNQ)).unwrap();
+    leader.flags.clone_from(&c.operator.flags);
+    c.stop();
+    block_on(leader.start(&c.plane)).unwrap();
+    until(|| expect(metric(&leader, "yarnq_leader") == 1, "it does not lead"));
+    c.restart();
+    leader
+}
+
+fn k16_a_follower_takes_over_from_a_leader_that_is_killed(c: &mut Cluster) {
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 4}")]);
+    let leader = second_replica(c);
+    c.apply(pod("old", "a", "cpu=1").times(5));
+    c.counts("old", is_running, 4);
+    assert_eq!(c.metric("yarnq_leader"), 0);
+    c.kubectl("delete pods --all");
+    drop(leader);
+    c.start_pod(&pod("new", "a", "cpu=3"));
+    c.status("root.a", "used", json!({"cpu": "3", "pods": "1"}));
+}
+
+fn k17_a_restart_counts_every_running_pod_first(c: &mut Cluster) {
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 4}")]);
+    c.apply(pod("p", "a", "cpu=1").times(6));
+    c.counts("p", is_running, 4);
+    c.queues(&[("root.a", "maxCapacity: {cpu: 2}")]);
+    c.stop();
+    c.kubectl("delete pod p-0");
+    c.restart();
+    c.status("root.a", "summary", "cpu 3/2/2");
+    c.waits("p-4", "QueueFull");
+    assert_eq!(c.metric("yarnq_wait_seconds_count"), 0);
+    c.kubectl("delete pod p-1 p-2");
+    c.runs("p-4");
+}
+
+fn k18_only_managed_pods_depend_on_the_operator(c: &mut Cluster) {
+    c.nodes("n", "cpu=4", "");
+    c.queues(&[("root.default", "maxCapacity: {cpu: 1}")]);
+    c.kubectl("create namespace doomed");
+    block_on(c.plane.await_namespace("doomed")).unwrap();
+    c.start_pod(&pod("first", "", "cpu=1"));
+    c.apply(pod("gated", "", "cpu=1").to_string() + &pod("doomed/gated", "default", "cpu=1").to_string());
+    c.stop();
+    c.start_pod(&pod("plain/unmanaged", "", "cpu=1"));
+    c.start_pod(&pod("plain/executor", "", "").spark("s", "executor"));
+    c.start_pod(&pod("kube-system/system", "default", "cpu=1"));
+    c.apply(pod("plain/web", "", "").within("Deployment").to_string() + &pod("daemon", "", "").within("DaemonSet").to_string());
+    c.counts("daemon", is_running, 1);
+    for managed in [pod("p", "", "cpu=1"), pod("plain/p", "default", "cpu=1")] {
+        c.refuses(managed, &["failed calling webhook"]);
+    }
+    c.kubectl("delete pod/gated namespace/doomed");
+    c.restart();
+    c.status("root.default", "summary", "cpu 1/1/1");
+}
+
+fn a_deposed_leaders_release_is_refused(c: &mut Cluster) {
+    c.nodes("n", "cpu=1", "");
+    c.queues(&[("root.a", "")]);
+    c.apply(pod("p", "a", "cpu=1").times(2));
+    c.runs("p-0");
+    let release = format!("{{metadata: {{annotations: {{yarnq.io/epoch: {}}}}}, spec: {{schedulingGates: null}}}}", c.mark("p-0", "epoch"));
+    let attempt = |c: &Cluster| c.patch_as("yarnq", "pod p-1 --dry-run=server", &release);
+    attempt(c).unwrap();
+    c.restart();
+    assert_has(&attempt(c).unwrap_err(), &["not that of the current leader"]);
+}
+
+fn certificates_rotate_with_no_failed_request(c: &mut Cluster) {
+    c.nodes("n", "cpu=1", "");
+    c.stop();
+    c.patch(&format!("secret yarnq-tls -n {NAMESPACE}"), "{data: null}");
+    c.operator.flags = vec!["--certificate-lifetime=20s".into()];
+    let _leader = second_replica(c);
+    let bundle = || c.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/yarnq")["webhooks"][0]["clientConfig"]["caBundle"].clone();
+    // The bundle changes when a second certificate joins it, and again when the first has expired.
+    for _ in 0..2 {
+        let before = bundle();
+        until(|| {
+            c.kubectl_as("admin", "create --dry-run=server -f -", &pod("p", "", "cpu=1").to_string()).unwrap();
+            expect(bundle() != before, "nothing has rotated")
+        });
+    }
+    // An upgrade changes the webhooks, so the API server connects anew.
+    c.install(&["webhook.timeoutSeconds=9"]);
+    c.start_pod(&pod("p", "", "cpu=1"));
+    c.spent = true;
+}
+
+fn observing_warns_and_lets_everything_run(c: &mut Cluster) {
+    c.spent = true;
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 2}")]);
+    c.install(&["observeOnly=true"]);
+    c.operator.flags = vec!["--observe".into()];
+    c.restart();
+    c.start_pod(&pod("first", "a", "cpu=2"));
+    c.status("root.a", "used/cpu", "2");
+    assert_has(&c.apply(pod("held", "a", "cpu=1")), &["Warning: ", "QueueFull: "]);
+    assert_has(&c.apply(pod("refused", "a", "cpu=3")), &["Warning: ", "ExceedsQueueCeiling: "]);
+    c.stop();
+    c.apply(pod("unseen", "a", "cpu=1"));
+    c.counts("", is_running, 4);
+
+    // Pods that were running when yarnq began to enforce are charged and left alone.
+    c.operator.flags.clear();
+    c.install(&[]);
+    c.restart();
+    c.status("root.a", "used/cpu", "7");
+    c.counts("", is_running, 4);
+}
+
+fn release_all_works_with_the_operator_dead_and_queues_outlive_an_uninstall(c: &mut Cluster) {
+    c.spent = true;
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 1}")]);
+    c.apply(pod("p", "a", "cpu=1").times(4));
+    c.apply(pod("other", "a", "cpu=1").spec("schedulingGates: [{name: example.com/wait}]"));
+    c.runs("p-0");
+    c.operator.process = None;
+    assert_has(&c.yarnq_as("alice", "release-all", "").unwrap_err(), &["forbidden"]);
+    assert_has(&c.yarnq("release-all"), &["Released 4 pods"]);
+    c.apply(pod("p-new", "a", "cpu=1"));
+    c.counts("p", is_running, 5);
+    assert_eq!(c.pod("other")["spec"]["schedulingGates"], json!([{"name": "example.com/wait"}]));
+
+    c.run(c.plane.programs.command("helm").args(["uninstall", "yarnq", "-n", NAMESPACE]), "").unwrap();
+    assert_has(&c.kubectl("get queues"), &["root.a"]);
+    c.kubectl("delete crd queues.yarnq.io");
+    assert_eq!(c.yarnq_as("admin", "queues", "").unwrap_err(), "error: yarnq's CRDs are not in this cluster; install its Helm chart");
+}
+
+fn applying_the_rendered_chart_again_disturbs_nothing(c: &mut Cluster) {
+    c.spent = true;
+    c.nodes("n", "cpu=1", "");
+    let values = format!("replicaCount=0,webhook.url=https://{}", c.operator.webhook);
+    let render = || c.run(c.plane.programs.command("helm").args(["template", "yarnq", "charts/yarnq", "-n", NAMESPACE, "--set", &values]), "").unwrap();
+    let versions = || {
+        let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,secret/yarnq-tls,crds,deployments";
+        Vec::from_iter(kinds.split(',').map(|kind| c.kubectl(&format!("get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}"))))
+    };
+    let manifests = render();
+    assert_eq!(render(), manifests);
+    c.apply(&manifests);
+    let before = versions();
+    c.apply(&manifests);
+    assert_eq!(versions(), before);
+    c.start_pod(&pod("p", "", "cpu=1"));
+    c.kubectl("apply --dry-run=server -f deploy/yarnq.yaml");
+}
+
+/// Every later version must pass this with `format-1.yaml` as it is.
+fn what_format_1_stored_opens_whole(c: &mut Cluster) {
+    c.spent = true;
+    c.stop();
+    c.nodes("n", "cpu=8", "yarnq.io/partition=x");
+    c.yarnq("release-all");
+    c.kubectl("create -f tests/data/format-1.yaml");
+    c.patch("ask k --subresource status", "{status: {phase: Granted, granted: 1, slots: [{node: 'n', partition: x, until: '2100-01-01T00:00:00.000000Z'}]}}");
+    c.runs("driver");
+    c.install(&[]);
+    c.restart();
+    c.status("root.a", "partitions/x/used/cpu", "3");
+    c.ask_status("k", "slots/0/until", "2100-01-01T00:00:00.000000Z");
+    c.waits("executor", "QueueFull");
+    let apps: serde_json::Value = serde_json::from_str(&c.yarnq("apps -o json")).unwrap();
+    let fields = ["name", "user", "priority", "submitted", "started"].map(|field| apps["items"][0][field].clone());
+    assert_eq!(json!(fields), json!(["etl", "alice", 7, "2026-01-01T00:00:00Z", "2026-01-01T00:00:01Z"]));
+    c.kubectl("delete ask k");
+    c.runs("executor");
+}

@@ -77,7 +77,7 @@ impl Check {
             manifests.apply(&mut model);
             Outcome { rows: report::rows(&model.core), errors: manifests.refused_asks(&model), ..Outcome::default() }
         };
-        let has_nodes = outcome.rows.first().is_some_and(|root| !root.total.max_allocation.is_empty());
+        let has_nodes = outcome.rows.first().is_some_and(|root| !root.total.ceiling.is_empty());
         for row in &mut outcome.rows {
             row.findings.retain(|(kind, _)| has_nodes || kind != "UnknownResource");
             let held = row.findings.iter().filter(|_| row.state == "NotReady").take(1);

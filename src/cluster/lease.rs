@@ -1,7 +1,4 @@
-//! Leader election on a Lease, and the fence that makes a deposed leader's releases fail.
-//!
-//! Each term has an epoch, the Lease's `leaseTransitions`. Releases carry it, and an admission policy refuses any
-//! whose epoch is not the Lease's. So a leader that was paused past its term cannot add to its successor's releases.
+//! Leader election on a Lease. Each term has an epoch, the Lease's `leaseTransitions`, for the [`Fence`].
 
 use std::time::Duration;
 
@@ -14,8 +11,7 @@ use kube::{Api, Client, api::PostParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{NAME, PatchKind, describe, patch, saved_nodes};
-use crate::api::keys;
+use super::{NAME, PatchKind, describe, fence::Fence, patch};
 
 /// How long others wait after the last renewal that they saw.
 const DURATION: Duration = Duration::from_secs(12);
@@ -66,9 +62,13 @@ impl Elector {
 
     /// Takes the Lease if nobody holds it, and then waits for the fence.
     pub async fn acquire_if_free(&self) -> Option<Term> {
-        let term = timeout(REQUEST_TIMEOUT, self.try_acquire(&mut (None, Instant::now()))).await.ok()?.ok()?;
-        let epoch = term.as_ref()?.epoch;
-        self.holding(term, self.await_fence(epoch)).await.1
+        let mut term = timeout(REQUEST_TIMEOUT, self.try_acquire(&mut (None, Instant::now()))).await.ok()?.ok()??;
+        let fence = self.fence(term.epoch);
+        tokio::select! {
+            biased;
+            () = self.hold(&mut term) => None,
+            () = fence.raise() => Some(term),
+        }
     }
 
     /// Does `work`, and returns the term too if it has lasted.
@@ -110,17 +110,8 @@ impl Elector {
         drop(timeout(REQUEST_TIMEOUT, patch(&self.client, &path, PatchKind::Json, &give_up)).await);
     }
 
-    /// Returns once the API server's policy knows of `epoch`, and so refuses earlier ones.
-    pub async fn await_fence(&self, epoch: i32) {
-        let path = format!("/api/v1/namespaces/{}/configmaps/{}?dryRun=All", self.namespace, saved_nodes::NAME);
-        let probe = json!({"metadata": {"annotations": {keys::EPOCH: epoch.to_string()}}});
-        while let Err(error) = patch(&self.client, &path, PatchKind::Merge, &probe).await {
-            if super::status_code(&error) == Some(404) {
-                return;
-            }
-            tracing::debug!(error = describe(&error), "the fence is not up yet");
-            sleep(Duration::from_millis(50)).await;
-        }
+    pub fn fence(&self, epoch: i32) -> Fence<'_> {
+        Fence { client: &self.client, namespace: &self.namespace, epoch }
     }
 
     async fn try_acquire(&self, seen: &mut (Option<String>, Instant)) -> Result<Option<Term>, kube::Error> {

@@ -2,6 +2,7 @@
 
 pub mod certificates;
 mod client;
+mod fence;
 pub mod lease;
 mod mirror;
 pub mod model;

@@ -70,14 +70,14 @@ impl Context {
                     () = self.follow() => return,
                 },
             };
-            let epoch = term.epoch;
+            let (epoch, fence) = (term.epoch, elector.fence(term.epoch));
             let leading = async {
                 if !current {
-                    elector.await_fence(epoch).await;
+                    fence.raise().await;
                     self.mirror.catch_up().await;
                 }
                 tracing::info!(epoch, "leading");
-                self.lead(epoch).await;
+                tokio::join!(self.lead(epoch), fence.maintain());
             };
             tokio::select! {
                 // First, so that a process waking from a pause sees that its term is over before it does anything.

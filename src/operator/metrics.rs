@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use prometheus_client::{
-    encoding::text::{encode_eof, encode_registry},
+    encoding::prometheus_text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -22,8 +22,6 @@ use crate::{
     resources::{Ratio, Resource},
     scheduler::Cause,
 };
-
-pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labels = Vec<(&'static str, String)>;
 type Gauges = Family<Labels, Gauge<f64, std::sync::atomic::AtomicU64>>;
@@ -105,9 +103,11 @@ impl Metrics {
     pub async fn render(&self, mirror: &Mirror) -> String {
         let state = if self.is_leader() { cluster_state(mirror).await } else { Registry::default() };
         let mut text = String::new();
-        let written =
-            [&self.registry, &state].into_iter().try_for_each(|registry| encode_registry(&mut text, registry));
-        written.and_then(|()| encode_eof(&mut text)).map(|()| text).unwrap_or_default()
+        [&self.registry, &state]
+            .into_iter()
+            .try_for_each(|registry| encode(&mut text, registry))
+            .map(|()| text)
+            .unwrap_or_default()
     }
 }
 

@@ -176,7 +176,9 @@ fn probes(mirror: &Arc<Mirror>, metrics: &Arc<metrics::Metrics>, ready: &Arc<Ato
             (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
         }
     };
-    let scrape = async move || ([("content-type", metrics::CONTENT_TYPE)], metrics.render(&mirror).await);
+    let scrape = async move || {
+        ([("content-type", prometheus_client::encoding::prometheus_text::CONTENT_TYPE)], metrics.render(&mirror).await)
+    };
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(async move || readiness()))

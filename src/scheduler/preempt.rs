@@ -43,6 +43,7 @@ impl Scheduler {
     }
 
     pub(super) fn preempt(&mut self) {
+        self.review.claim_awaits_landing = false;
         let reclaiming = self
             .ledger
             .accounts
@@ -56,7 +57,10 @@ impl Scheduler {
         due.sort_unstable();
         let mut round = Round::default();
         for (.., line) in due {
-            if round.evictions >= EVICTIONS_PER_ROUND || round.effort >= EFFORT_PER_ROUND {
+            if round.evictions >= EVICTIONS_PER_ROUND
+                || round.effort >= EFFORT_PER_ROUND
+                || self.review.claim_awaits_landing
+            {
                 break;
             }
             self.claim_for_line(line, &mut round);
@@ -79,6 +83,10 @@ impl Scheduler {
             round.effort += trial.effort();
             let pause = match plan {
                 Some(plan) if queue.reclaim() == Reclaim::Enabled => {
+                    if !plan.nodes.is_empty() && !self.floating.is_empty() {
+                        self.review.claim_awaits_landing = true;
+                        return;
+                    }
                     round.evictions += self.carry_out(claimant, plan);
                     continue;
                 }

@@ -27,6 +27,12 @@ impl Scheduler {
         while self.floating.first().is_some_and(|(since, _)| *since + LANDING_TIME <= self.now) {
             self.floating.pop_first();
         }
+        if self.review.claim_awaits_landing {
+            if !self.floating.is_empty() {
+                return;
+            }
+            self.preempt();
+        }
         while self.actions.len() < most && matches!(self.step(), Some(Ok(()))) {}
     }
 

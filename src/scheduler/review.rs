@@ -20,6 +20,8 @@ pub(super) struct Review {
     /// Pods that an administrator has killed, until we have asked for their deletion.
     pub killed: BTreeSet<WorkId>,
     pub releases: u64,
+    /// A preemptor has a plan that pods on their way to a node could spoil. No more are released until they land.
+    pub claim_awaits_landing: bool,
 }
 
 impl Scheduler {

@@ -166,13 +166,17 @@ impl Scheduler {
             ..QueueFigures::default()
         };
         if queue.shares_in(&place.name) || place.lends {
-            for (resource, _) in place.totals.registered.iter() {
+            // Until there is a node, the settings alone say how large a pod may be.
+            let no_nodes = self.stale.cluster.is_empty();
+            let named = queue.lineage().take_while(|_| no_nodes).flat_map(|above| above.spec.max_allocation.keys());
+            let offered = place.totals.registered.iter().map(|(resource, _)| resource);
+            for resource in offered.chain(named).collect::<std::collections::BTreeSet<_>>() {
                 figures.ceiling.add(resource, self.ceiling(queue, partition, resource));
                 let stated = [
                     queue.max_allocation(resource).map(|(most, _)| most),
                     self.types.of(resource).and_then(|(_, bounds)| bounds.maximum),
                 ];
-                let largest = self.nodes.size.largest(resource, &place.registered);
+                let largest = if no_nodes { u64::MAX } else { self.nodes.size.largest(resource, &place.registered) };
                 if *resource != Resource::PODS {
                     figures.max_allocation.add(resource, stated.into_iter().flatten().fold(largest, u64::min));
                 }

@@ -46,7 +46,11 @@ fn y1_gpus_need_no_setting_and_an_alias_needs_a_resource_type(c: &mut Cluster) {
     assert_has(&c.apply(pod("p", "a", aliased)), &["Warning: yarn.io/gpu is an alias"]);
     c.status("root.a", "used/gpu", "2");
     assert_eq!(c.pod("p")["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"], "1");
-    c.shows("/apis/yarnq.io/v1alpha1/resourcetypes/gpu", "/status", json!({"total": "2", "used": "2", "largestNode": "2", "nodes": 1}));
+    c.shows(
+        "/apis/yarnq.io/v1alpha1/resourcetypes/gpu",
+        "/status",
+        json!({"total": "2", "used": "2", "largestNode": "2", "nodes": 1}),
+    );
 }
 
 fn y2_a_resource_left_out_of_a_maximum_is_inherited(c: &mut Cluster) {

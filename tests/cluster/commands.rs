@@ -39,13 +39,18 @@ fn listings_show_the_cluster_in_every_format(c: &mut Cluster) {
         listed["items"].as_array().unwrap().iter().map(|item| item["name"].clone()).collect::<Value>()
     };
     assert_eq!(names("queues -o json"), json!(["root", "root.a", "root.b"]));
-    assert_eq!([names("apps -o yaml"), names("apps -n plain -o json"), names("apps -A -o json")], [json!(["train"]), json!(["private"]), json!(["train", "private"])]);
+    assert_eq!(
+        [names("apps -o yaml"), names("apps -n plain -o json"), names("apps -A -o json")],
+        [json!(["train"]), json!(["private"]), json!(["train", "private"])]
+    );
 
     let folder = tempfile::tempdir().unwrap();
     for name in ["kubectl-yarnq", "kubectl_complete-yarnq"] {
         std::os::unix::fs::symlink(YARNQ, folder.path().join(name)).unwrap();
     }
-    let kubectl = |line: &str| c.run(c.plane.programs.command("kubectl").args(line.split(' ')).env("PATH", folder.path()), "").unwrap();
+    let kubectl = |line: &str| {
+        c.run(c.plane.programs.command("kubectl").args(line.split(' ')).env("PATH", folder.path()), "").unwrap()
+    };
     assert_has(&kubectl("yarnq --context sandbox apps"), &["train"]);
     assert_has(&kubectl("__complete yarnq qu"), &["queues"]);
     assert_has(&c.yarnq("completion bash"), &["release-all"]);
@@ -71,6 +76,7 @@ fn errors_are_one_line_and_pipes_are_clean(c: &mut Cluster) {
     let mut config: Value = serde_json::from_slice(&std::fs::read(c.plane.admin_kubeconfig()).unwrap()).unwrap();
     config["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into();
     std::fs::write(elsewhere, config.to_string()).unwrap();
+    c.plane.kubeconfig_with("stranger", "expired").unwrap();
     for (user, line, cause) in [
         ("elsewhere", "queues", "cannot reach the cluster"),
         ("elsewhere", "nodes", "cannot reach the cluster"),
@@ -83,22 +89,49 @@ fn errors_are_one_line_and_pipes_are_clean(c: &mut Cluster) {
         let error = c.yarnq_as(user, line, "").unwrap_err();
         assert!(error.starts_with("error: ") && error.contains(cause) && !error.contains('\n'), "{line}: {error}");
     }
-    let piped = c.run(Command::new("sh").args(["-c", "\"$0\" top --count 99 --interval 100ms | head -n 1", YARNQ]), "").unwrap();
+    let piped = c
+        .run(Command::new("sh").args(["-c", "\"$0\" top --count 99 --interval 100ms | head -n 1", YARNQ]), "")
+        .unwrap();
     assert_eq!(squeezed(&piped), "QUEUE STATE RUNNING WAITING");
 }
 
 fn a_live_check_shows_what_would_change(c: &mut Cluster) {
     set_up(c);
     let report = c.yarnq_as("admin", "check --live -f -", &object("Queue", "root.a", "maxCapacity: {gpu: 1}")).unwrap();
-    assert_has(&report, &["root.a: ceiling nvidia.com/gpu 2 -> 1", "default/train-0 (running): Exceeds", "default/train-1 (waiting): Exceeds"]);
+    assert_has(
+        &report,
+        &[
+            "root.a: ceiling nvidia.com/gpu 2 -> 1",
+            "default/train-0 (running): Exceeds",
+            "default/train-1 (waiting): Exceeds",
+        ],
+    );
     c.status("root.a", "ceiling/gpu", "2");
 }
 
 fn the_sandbox_plays_its_tour(c: &mut Cluster) {
     let folder = tempfile::tempdir().unwrap();
     let mut sandbox = Command::new(YARNQ);
-    sandbox.args(["sandbox", "--exit", "--bin-dir"]).arg(c.plane.programs.folder()).current_dir(&folder).env("TMPDIR", folder.path());
-    assert_has(&c.run(&mut sandbox, "").unwrap(), &["Running", "QueueFull: ", "ExceedsMaxAllocation: ", "export KUBECONFIG="]);
+    sandbox
+        .args(["sandbox", "--exit", "--bin-dir"])
+        .arg(c.plane.programs.folder())
+        .current_dir(&folder)
+        .env("TMPDIR", folder.path());
+    assert_has(
+        &c.run(&mut sandbox, "").unwrap(),
+        &["Running", "QueueFull: ", "ExceedsMaxAllocation: ", "export KUBECONFIG="],
+    );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-    assert_has(&c.run(Command::new(YARNQ).arg("sandbox").env_remove("YARNQ_BIN_DIR").env("PATH", "").env("XDG_CACHE_HOME", folder.path()), "").unwrap_err(), &["install micromamba"]);
+    assert_has(
+        &c.run(
+            Command::new(YARNQ)
+                .arg("sandbox")
+                .env_remove("YARNQ_BIN_DIR")
+                .env("PATH", "")
+                .env("XDG_CACHE_HOME", folder.path()),
+            "",
+        )
+        .unwrap_err(),
+        &["install micromamba"],
+    );
 }

@@ -61,7 +61,14 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
     let mut due = Vec::new();
     for _ in 0..count {
         if due.is_empty() {
-            due = vec![Fault::KillLeader, Fault::PauseLeader, Fault::RestartApiServer, Fault::ExpireWatches, Fault::FailWrites, Fault::FlapNode];
+            due = vec![
+                Fault::KillLeader,
+                Fault::PauseLeader,
+                Fault::RestartApiServer,
+                Fault::ExpireWatches,
+                Fault::FailWrites,
+                Fault::FlapNode,
+            ];
             random.shuffle(&mut due);
         }
         let fault = due.pop().unwrap();
@@ -82,7 +89,8 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
 
 fn strike(c: &mut Cluster, second: &mut Operator, fault: Fault, random: &mut fastrand::Rng) {
     let leads = |operator: &Operator| metric(operator, "yarnq_leader") == 1;
-    let first_leads = until(|| Some(leads(&c.operator)).filter(|first| *first != leads(second)).ok_or("no one leader".into()));
+    let first_leads =
+        until(|| Some(leads(&c.operator)).filter(|first| *first != leads(second)).ok_or("no one leader".into()));
     let leader = if first_leads { &c.operator } else { &*second }.process.as_ref().map(Process::id).unwrap();
     match fault {
         Fault::KillLeader => block_on(if first_leads { &mut c.operator } else { second }.start(&c.plane)).unwrap(),
@@ -100,7 +108,8 @@ fn strike(c: &mut Cluster, second: &mut Operator, fault: Fault, random: &mut fas
             c.signal(leader, "CONT");
         }
         Fault::FailWrites => {
-            let (policy, failures) = (refusing_policy("!request.userInfo.username.endsWith(':yarnq')"), "yarnq_write_failures_total");
+            let (policy, failures) =
+                (refusing_policy("!request.userInfo.username.endsWith(':yarnq')"), "yarnq_write_failures_total");
             let failures = || c.metric(failures) + metric(second, failures);
             let before = failures();
             c.apply(&policy);
@@ -117,7 +126,8 @@ fn strike(c: &mut Cluster, second: &mut Operator, fault: Fault, random: &mut fas
 }
 
 async fn churn(client: Client, seen: Arc<Seen>, mut random: fastrand::Rng) {
-    let (pods, mut pace) = (Api::<Pod>::namespaced(client, "default"), tokio::time::interval(Duration::from_millis(100)));
+    let (pods, mut pace) =
+        (Api::<Pod>::namespaced(client, "default"), tokio::time::interval(Duration::from_millis(100)));
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     for number in 0_u64..u64::MAX {
         pace.tick().await;
@@ -137,7 +147,9 @@ async fn watch(client: Client, seen: Arc<Seen>) {
         match event {
             Ok(Event::Init) => (pods, listing) = (HashMap::new(), true),
             Ok(Event::InitDone) => listing = false,
-            Ok(Event::Apply(pod) | Event::InitApply(pod)) if pod.status.as_ref().unwrap().phase.as_deref() != Some("Succeeded") => {
+            Ok(Event::Apply(pod) | Event::InitApply(pod))
+                if pod.status.as_ref().unwrap().phase.as_deref() != Some("Succeeded") =>
+            {
                 let released = pod.spec.as_ref().unwrap().scheduling_gates.is_none();
                 let before = pods.insert(pod.uid(), (pod.labels()["yarnq.io/queue"].clone(), released));
                 seen.releases.fetch_add(usize::from(released && before.is_some_and(|(_, was)| !was)), Relaxed);
@@ -146,7 +158,8 @@ async fn watch(client: Client, seen: Arc<Seen>) {
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
         let held = |name| pods.values().filter(|(queue, released)| *released && queue.starts_with(name)).count();
-        seen.breaches.fetch_add(CEILINGS.iter().filter(|(name, ceiling)| !listing && held(name) > *ceiling).count(), Relaxed);
+        seen.breaches
+            .fetch_add(CEILINGS.iter().filter(|(name, ceiling)| !listing && held(name) > *ceiling).count(), Relaxed);
         seen.waiting.store(pods.values().filter(|(_, released)| !released).count(), Relaxed);
     }
 }

@@ -33,7 +33,11 @@ fn k9_pods_that_need_no_gpu_run_past_those_that_wait_for_one(c: &mut Cluster) {
 }
 
 fn k15_a_pool_at_zero_takes_only_what_the_queue_has_room_for(c: &mut Cluster) {
-    let pools = |timeout| format!("cluster: {{growthTimeout: {timeout}, nodePools: [{{name: spot, labels: {{pool: spot}}, allocatable: {{cpu: 8}}, maxNodes: 4}}]}}");
+    let pools = |timeout| {
+        format!(
+            "cluster: {{growthTimeout: {timeout}, nodePools: [{{name: spot, labels: {{pool: spot}}, allocatable: {{cpu: 8}}, maxNodes: 4}}]}}"
+        )
+    };
     c.queues(&[("root", &pools("1h")), ("root.a", "maxCapacity: {cpu: 4}"), ("root.b", "")]);
     c.apply(pod("executor", "a", "cpu=4").app("s").spec("nodeSelector: {pool: spot}").times(5));
     c.counts("executor", is_unschedulable, 1);
@@ -56,8 +60,10 @@ fn two_gangs_run_whole_under_a_stream_of_small_pods(c: &mut Cluster) {
     c.queues(&[("root.stream", "capacity: {gpu: 8}"), ("root.gangs", "capacity: {gpu: 8}")]);
     let (mut batches, mut gangs) = (0.., ["one", "two"].into_iter());
     until(|| {
-        let (all, is_bound) = (c.list("/api/v1/namespaces/default/pods"), |pod: &&Value| pod["spec"]["nodeName"].is_string());
-        let named = |prefix| all.iter().filter(move |pod| pod["metadata"]["name"].as_str().unwrap().starts_with(prefix));
+        let (all, is_bound) =
+            (c.list("/api/v1/namespaces/default/pods"), |pod: &&Value| pod["spec"]["nodeName"].is_string());
+        let named =
+            |prefix| all.iter().filter(move |pod| pod["metadata"]["name"].as_str().unwrap().starts_with(prefix));
         if named("small").filter(|pod| is_gated(pod)).count() < 8 {
             c.apply(pod(&format!("small-{}", batches.next().unwrap()), "stream", "gpu=1").lasting(4.0).times(16));
         } else if let Some(name) = gangs.next() {
@@ -65,19 +71,32 @@ fn two_gangs_run_whole_under_a_stream_of_small_pods(c: &mut Cluster) {
         }
         let running = ["one", "two"].map(|gang| named(gang).filter(is_bound).filter(|pod| !has_succeeded(pod)).count());
         assert!(running[0] + running[1] <= 4, "{running:?}");
-        expect(named("one").chain(named("two")).filter(|pod| has_succeeded(pod)).count() == 6, "the gangs have not both run")
+        expect(
+            named("one").chain(named("two")).filter(|pod| has_succeeded(pod)).count() == 6,
+            "the gangs have not both run",
+        )
     });
     // A member that had to wait for a node, even for a moment, would have this Event.
     let failures = c.list("/api/v1/events?fieldSelector=reason=FailedScheduling");
-    assert!(failures.iter().all(|event| event["involvedObject"]["name"].as_str().unwrap().starts_with("small")), "{failures:?}");
+    assert!(
+        failures.iter().all(|event| event["involvedObject"]["name"].as_str().unwrap().starts_with("small")),
+        "{failures:?}"
+    );
 }
 
 fn a_gang_of_unlike_members_is_not_stranded_by_kube_scheduler(c: &mut Cluster) {
     c.nodes("large", "cpu=8", "");
     c.nodes("small", "cpu=2", "");
     c.queues(&[("root.a", ""), ("root.tight", "maxCapacity: {cpu: 4}")]);
-    c.refuses(pod("job", "tight", "cpu=2").label("yarnq.io/gang-size", "3").within("Job"), &["ExceedsQueueCeiling: ", "3 pods"]);
-    let member = |name, size| pod(name, "a", size).label("kueue.x-k8s.io/pod-group-name", "g").annotation("kueue.x-k8s.io/pod-group-total-count", "2");
+    c.refuses(
+        pod("job", "tight", "cpu=2").label("yarnq.io/gang-size", "3").within("Job"),
+        &["ExceedsQueueCeiling: ", "3 pods"],
+    );
+    let member = |name, size| {
+        pod(name, "a", size)
+            .label("kueue.x-k8s.io/pod-group-name", "g")
+            .annotation("kueue.x-k8s.io/pod-group-total-count", "2")
+    };
     c.apply(member("chief", "cpu=1"));
     assert_has(&c.waits("chief", "GangIncomplete"), &["1 of its 2"]);
     c.status("root.a", "used", json!({}));
@@ -116,18 +135,23 @@ fn an_autoscaler_is_not_stopped_by_installing_yarnq(c: &mut Cluster) {
 }
 
 fn a_dra_pod_is_counted_held_and_run(c: &mut Cluster) {
-    let object = |kind: &str, name: &str, spec: &str| format!("---\n{{apiVersion: resource.k8s.io/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n");
+    let object = |kind: &str, name: &str, spec: &str| {
+        format!("---\n{{apiVersion: resource.k8s.io/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n")
+    };
     let template = |name, amount| {
         let request = format!("{{name: gpus, exactly: {{deviceClassName: gpu.example.com, {amount}}}}}");
         object("ResourceClaimTemplate", name, &format!("{{spec: {{devices: {{requests: [{request}]}}}}}}"))
     };
-    let claiming = |name, claim: &str| pod(name, "a", "cpu=1").spec(&format!("resourceClaims: [{{name: gpus, {claim}}}]"));
+    let claiming =
+        |name, claim: &str| pod(name, "a", "cpu=1").spec(&format!("resourceClaims: [{{name: gpus, {claim}}}]"));
     c.nodes("n1", "cpu=8", "");
     c.queues(&[("root.a", "maxCapacity: {gpu: 3}")]);
     let slice = "{driver: gpu.example.com, nodeName: n1, pool: {name: n1, generation: 1, resourceSliceCount: 1}, \
                  devices: [{name: a}, {name: b}, {name: c}, {name: d}]}";
     c.apply([object("DeviceClass", "gpu.example.com", "{}"), object("ResourceSlice", "n1", slice)].concat());
-    c.apply([template("two", "count: 2"), template("five", "count: 5"), template("all", "allocationMode: All")].concat());
+    c.apply(
+        [template("two", "count: 2"), template("five", "count: 5"), template("all", "allocationMode: All")].concat(),
+    );
     c.refuses(claiming("p", "resourceClaimTemplateName: two"), &["UncountableClaim: ", "ResourceType"]);
 
     c.resource_type("gpu", "resource: nvidia.com/gpu, devices: {className: gpu.example.com, driver: gpu.example.com}");

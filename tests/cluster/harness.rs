@@ -66,15 +66,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        let parts = Parts { users: USERS.map(|(user, groups)| (user.into(), groups.into())).into(), ..Parts::default() };
+        let parts =
+            Parts { users: USERS.map(|(user, groups)| (user.into(), groups.into())).into(), ..Parts::default() };
         let plane = block_on(async { ControlPlane::start(Programs::from_environment().await?, parts).await }).unwrap();
-        let (operator, kubelets) = (Operator::new(Path::new(YARNQ)).unwrap(), spawn(nodes::run_kubelets(plane.client.clone())));
+        let (operator, kubelets) =
+            (Operator::new(Path::new(YARNQ)).unwrap(), spawn(nodes::run_kubelets(plane.client.clone())));
         let mut cluster = Cluster { operator, plane, spent: false, kubelets };
         cluster.install(&[]);
         cluster.kubectl("create namespace plain");
         cluster.kubectl("label namespace default yarnq.io/managed=true");
         for namespace in ["default", "plain"] {
-            cluster.kubectl(&format!("create rolebinding tenants -n {namespace} --clusterrole=edit --group=eng --group=ops --group=leads"));
+            cluster.kubectl(&format!(
+                "create rolebinding tenants -n {namespace} --clusterrole=edit --group=eng --group=ops --group=leads"
+            ));
             block_on(cluster.plane.await_namespace(namespace)).unwrap();
         }
         until(|| cluster.kubectl_as("alice", "auth can-i create containerasks", ""));
@@ -132,7 +136,10 @@ impl Cluster {
     }
 
     fn run_as(&self, user: &str, mut command: Command, line: &str, input: &str) -> Outcome {
-        self.run(command.args(line.split_whitespace()).arg("--kubeconfig").arg(self.plane.kubeconfig(user).unwrap()), input)
+        self.run(
+            command.args(line.split_whitespace()).arg("--kubeconfig").arg(self.plane.kubeconfig(user).unwrap()),
+            input,
+        )
     }
 
     pub fn kubectl_as(&self, user: &str, line: &str, input: &str) -> Outcome {
@@ -164,7 +171,11 @@ impl Cluster {
 
     /// `change` is a merge patch in YAML.
     pub fn patch_as(&self, user: &str, object: &str, change: &str) -> Outcome {
-        self.kubectl_as(user, &format!("patch {object} --type merge --patch-file /dev/stdin"), &format!("---\n{}", expand(change)))
+        self.kubectl_as(
+            user,
+            &format!("patch {object} --type merge --patch-file /dev/stdin"),
+            &format!("---\n{}", expand(change)),
+        )
     }
 
     #[track_caller]
@@ -175,12 +186,19 @@ impl Cluster {
     /// Lets a service account, written `NAMESPACE:NAME`, edit `default` and `plain`. Returns a user who has its token.
     pub fn service_account(&self, account: &str, token_flags: &str) -> String {
         let (namespace, name) = account.split_once(':').unwrap();
-        self.apply(format!("---\n{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}"));
+        self.apply(format!(
+            "---\n{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}"
+        ));
         for within in ["default", "plain"] {
-            let binding = format!("create rolebinding {namespace}-{name} -n {within} --clusterrole=edit --serviceaccount={account} --dry-run=client -o yaml");
+            let binding = format!(
+                "create rolebinding {namespace}-{name} -n {within} --clusterrole=edit --serviceaccount={account} --dry-run=client -o yaml"
+            );
             self.apply(self.kubectl(&binding));
         }
-        let (token, user) = (self.kubectl(&format!("create token {name} -n {namespace} {token_flags}")), format!("{name}-{}", fastrand::u64(..)));
+        let (token, user) = (
+            self.kubectl(&format!("create token {name} -n {namespace} {token_flags}")),
+            format!("{name}-{}", fastrand::u64(..)),
+        );
         self.plane.kubeconfig_with(&user, &token).unwrap();
         until(|| self.kubectl_as(&user, "auth can-i create pods -n plain", ""));
         user
@@ -208,7 +226,9 @@ impl Cluster {
     /// The names of the pods in `default` that start with `prefix` and that `pick` picks.
     pub fn pods(&self, prefix: &str, pick: impl Fn(&Value) -> bool) -> Vec<String> {
         let pods = self.list("/api/v1/namespaces/default/pods").into_iter().filter(pick);
-        pods.map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).filter(|name| name.starts_with(prefix)).collect()
+        pods.map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
+            .filter(|name| name.starts_with(prefix))
+            .collect()
     }
 
     /// Waits until exactly `count` are picked, and returns them.
@@ -226,7 +246,10 @@ impl Cluster {
         let expected = expected.into();
         until(|| {
             let object = self.get(path);
-            expect(*object.pointer(pointer).unwrap_or(&Value::Null) == expected, format!("{pointer} is not {expected} in {}", object["status"]))
+            expect(
+                *object.pointer(pointer).unwrap_or(&Value::Null) == expected,
+                format!("{pointer} is not {expected} in {}", object["status"]),
+            )
         });
     }
 
@@ -239,7 +262,11 @@ impl Cluster {
 
     #[track_caller]
     pub fn ask_status(&self, ask: &str, field: &str, expected: impl Into<Value>) {
-        self.shows(&format!("/apis/yarnq.io/v1alpha1/namespaces/default/containerasks/{ask}"), &format!("/status/{field}"), expected);
+        self.shows(
+            &format!("/apis/yarnq.io/v1alpha1/namespaces/default/containerasks/{ask}"),
+            &format!("/status/{field}"),
+            expected,
+        );
     }
 
     /// The sum of the operator's series that start with `prefix`.
@@ -253,7 +280,9 @@ impl Cluster {
             block_on(nodes::add(&self.plane.client, name, &expand(size), labels)).unwrap();
         }
         let count = self.list("/api/v1/nodes").len() as u64;
-        until(|| expect(self.operator.process.is_none() || self.metric("yarnq_nodes{") >= count, "the operator lacks a node"));
+        until(|| {
+            expect(self.operator.process.is_none() || self.metric("yarnq_nodes{") >= count, "the operator lacks a node")
+        });
     }
 
     /// Applies queues, each a name and a spec without its braces, and returns when the operator has them.
@@ -267,7 +296,9 @@ impl Cluster {
     pub fn await_queues(&self) {
         until(|| {
             let mut queues = self.list("/apis/yarnq.io/v1alpha1/queues").into_iter();
-            let stale = queues.find(|queue| queue["status"]["conditions"][0]["observedGeneration"] != queue["metadata"]["generation"]);
+            let stale = queues.find(|queue| {
+                queue["status"]["conditions"][0]["observedGeneration"] != queue["metadata"]["generation"]
+            });
             expect(stale.is_none() || self.operator.process.is_none(), json!(stale))
         });
     }
@@ -289,7 +320,8 @@ impl Cluster {
     pub fn runs(&self, name: &str) -> String {
         until(|| {
             let pod = self.pod(name);
-            expect(is_running(&pod), format!("{name} does not run")).map(|()| pod["spec"]["nodeName"].as_str().unwrap().into())
+            expect(is_running(&pod), format!("{name} does not run"))
+                .map(|()| pod["spec"]["nodeName"].as_str().unwrap().into())
         })
     }
 
@@ -298,7 +330,10 @@ impl Cluster {
     pub fn waits(&self, name: &str, cause: &str) -> String {
         until(|| {
             let note = self.mark(name, "waiting");
-            expect(note.as_str().is_some_and(|note| note.starts_with(&format!("{cause}: "))), format!("{name} says {note}"))
+            expect(
+                note.as_str().is_some_and(|note| note.starts_with(&format!("{cause}: "))),
+                format!("{name} says {note}"),
+            )
         });
         let why = self.yarnq(&format!("why {name}"));
         assert_has(&why, &[&format!("\n{cause}: ")]);
@@ -319,7 +354,12 @@ impl Cluster {
     /// Each Event of ours with `reason`, as `POD: MESSAGE`.
     pub fn events(&self, reason: &str) -> Vec<String> {
         let events = self.list(&format!("/api/v1/events?fieldSelector=reason={reason},source=yarnq"));
-        events.iter().map(|event| format!("{}: {}", event["involvedObject"]["name"].as_str().unwrap(), event["message"].as_str().unwrap())).collect()
+        events
+            .iter()
+            .map(|event| {
+                format!("{}: {}", event["involvedObject"]["name"].as_str().unwrap(), event["message"].as_str().unwrap())
+            })
+            .collect()
     }
 
     #[track_caller]
@@ -336,7 +376,8 @@ impl Drop for Cluster {
         self.kubelets.abort();
         if std::thread::panicking() {
             let columns = "NAME:.metadata.name,PHASE:.status.phase,NODE:.spec.nodeName,WHY:.metadata.annotations.yarnq\\.io/waiting";
-            let pods = self.kubectl_as("admin", &format!("get pods -A -o custom-columns={columns}"), "").unwrap_or_default();
+            let pods =
+                self.kubectl_as("admin", &format!("get pods -A -o custom-columns={columns}"), "").unwrap_or_default();
             let log = self.operator.process.as_ref().map(yarnq::sandbox::Process::log).unwrap_or_default();
             eprintln!("{pods:.4000}\n{}", Vec::from_iter(log.lines().rev().take(5)).join("\n"));
         }

@@ -36,14 +36,18 @@ fn a_cron_jobs_pods_belong_to_whoever_created_it(c: &mut Cluster) {
     c.apply_as("alice", pod("cron", "eng", "cpu=1").within("CronJob")).unwrap();
     // A run that it has missed starts at once.
     let earlier = k8s_openapi::jiff::Timestamp::now() - std::time::Duration::from_mins(2);
-    c.patch("cronjob cron --subresource status", &format!("{{status: {{lastScheduleTime: '{}'}}}}", earlier.strftime("%FT%TZ")));
+    c.patch(
+        "cronjob cron --subresource status",
+        &format!("{{status: {{lastScheduleTime: '{}'}}}}", earlier.strftime("%FT%TZ")),
+    );
     assert_eq!(c.mark(&until(|| c.pods("cron", is_running).pop().ok_or(String::new())), "user"), "alice");
 }
 
 fn executors_inherit_from_their_driver_and_a_proxy_names_the_person(c: &mut Cluster) {
     set_up(c);
     let spark = c.service_account("plain:spark", "");
-    c.apply_as("alice", pod("plain/driver", "eng", "cpu=1").spark("s", "driver").spec("serviceAccountName: spark")).unwrap();
+    c.apply_as("alice", pod("plain/driver", "eng", "cpu=1").spark("s", "driver").spec("serviceAccountName: spark"))
+        .unwrap();
     c.runs("plain/driver");
     let from_driver = c.service_account("plain:spark", "--bound-object-kind Pod --bound-object-name driver");
     for (creator, name) in [(&spark, "plain/one"), (&from_driver, "plain/two")] {
@@ -55,10 +59,15 @@ fn executors_inherit_from_their_driver_and_a_proxy_names_the_person(c: &mut Clus
     assert!(c.mark("plain/stray", "user").is_null());
 
     let hub = c.service_account("plain:hub", "");
-    let notebook = |name, queue| pod(name, queue, "cpu=1").annotation("hub/user", "dora@example.com").annotation("hub/groups", "eng");
+    let notebook = |name, queue| {
+        pod(name, queue, "cpu=1").annotation("hub/user", "dora@example.com").annotation("hub/groups", "eng")
+    };
     c.apply_as(&hub, notebook("untrusted", "")).unwrap();
     assert_eq!(c.mark("untrusted", "user"), "system:serviceaccount:plain:hub");
-    c.queues(&[("root", "cluster: {proxyUsers: [{serviceAccount: plain/hub, userFrom: hub/user, groupsFrom: hub/groups}]}")]);
+    c.queues(&[(
+        "root",
+        "cluster: {proxyUsers: [{serviceAccount: plain/hub, userFrom: hub/user, groupsFrom: hub/groups}]}",
+    )]);
     c.apply_as(&hub, notebook("trusted", "eng")).unwrap();
     assert_eq!(c.mark("trusted", "user"), "dora@example.com");
     assert_has(&c.apply_as("bob", notebook("forged", "eng")).unwrap_err(), &["AccessDenied: "]);
@@ -69,7 +78,11 @@ fn nobody_can_claim_anothers_identity(c: &mut Cluster) {
     c.apply_as("alice", pod("job", "eng", "cpu=1").within("Job")).unwrap();
     c.apply_as("alice", pod("driver", "eng", "cpu=1").spark("s", "driver")).unwrap();
     c.runs("driver");
-    let as_alice = |pod: Pod| pod.annotation("yarnq.io/user", "alice").annotation("yarnq.io/groups", r#"["eng"]"#).annotation("yarnq.io/assigned-queue", "root.eng");
+    let as_alice = |pod: Pod| {
+        pod.annotation("yarnq.io/user", "alice")
+            .annotation("yarnq.io/groups", r#"["eng"]"#)
+            .annotation("yarnq.io/assigned-queue", "root.eng")
+    };
     let forged = || pod("forged", "eng", "cpu=1");
     for forgery in [
         as_alice(forged()),
@@ -106,16 +119,28 @@ fn a_tenant_cannot_get_round_the_queue(c: &mut Cluster) {
         assert_has(&c.patch_as("bob", "pod p", change).unwrap_err(), &["denied"]);
     }
     c.patch_as("bob", "pod p", "{metadata: {labels: {mine: ok}, annotations: {mine: ok}}}").unwrap();
-    assert_has(&c.patch_as("bob", "ask k", "{metadata: {annotations: {yarnq.io/user: bob}}}").unwrap_err(), &["denied"]);
-    assert_has(&c.patch_as("alice", "ask k --subresource status", "{status: {granted: 9}}").unwrap_err(), &["forbidden"]);
+    assert_has(
+        &c.patch_as("bob", "ask k", "{metadata: {annotations: {yarnq.io/user: bob}}}").unwrap_err(),
+        &["denied"],
+    );
+    assert_has(
+        &c.patch_as("alice", "ask k --subresource status", "{status: {granted: 9}}").unwrap_err(),
+        &["forbidden"],
+    );
     assert_has(&c.patch_as("bob", "queue root.default", "{spec: {maxCapacity: null}}").unwrap_err(), &["forbidden"]);
-    assert_has(&c.apply_as("bob", pod("thief", "default", "cpu=1").label("yarnq.io/ask", "k")).unwrap_err(), &["belongs to another user"]);
+    assert_has(
+        &c.apply_as("bob", pod("thief", "default", "cpu=1").label("yarnq.io/ask", "k")).unwrap_err(),
+        &["belongs to another user"],
+    );
     assert_has(&c.apply_as("bob", pod("direct", "", "cpu=1").spec("nodeName: n")).unwrap_err(), &["NodeNamePreset: "]);
 
     c.apply(pod("plain/daemon", "", "").within("DaemonSet"));
     let daemon_set = c.get("/apis/apps/v1/namespaces/plain/daemonsets/daemon");
     let poser = pod("poser", "default", "cpu=1").label("pod-template-generation", "1").owned_by(&daemon_set);
-    assert_has(&c.kubectl_as("bob", "create --dry-run=server -o yaml -f -", &poser.to_string()).unwrap(), &["yarnq.io/admission"]);
+    assert_has(
+        &c.kubectl_as("bob", "create --dry-run=server -o yaml -f -", &poser.to_string()).unwrap(),
+        &["yarnq.io/admission"],
+    );
     // Nor is a real DaemonSet a way round, for someone who may not change the nodes' share.
     assert_has(&c.apply_as("bob", pod("daemon", "", "cpu=8").within("DaemonSet")).unwrap_err(), &["DaemonSet"]);
     c.waits("p", "QueueFull");

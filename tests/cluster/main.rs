@@ -1,7 +1,13 @@
 //! Scenarios on a real control plane: etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with the chart
 //! installed by Helm and the operator under the chart's service account. Only the kubelets are simulated.
 
-#![allow(clippy::unwrap_used, clippy::panic, clippy::needless_pass_by_value, clippy::wildcard_imports, reason = "these are all tests")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    clippy::needless_pass_by_value,
+    clippy::wildcard_imports,
+    reason = "these are all tests"
+)]
 
 mod harness;
 mod manifests;
@@ -22,22 +28,36 @@ macro_rules! scenarios {
 }
 
 mod admission;
+mod commands;
+mod faults;
 mod gpus;
+mod identity;
+mod operations;
+mod peers;
 mod preemption;
 mod queues;
 mod tenants;
-mod identity;
-mod commands;
-mod faults;
-mod operations;
-mod peers;
 
 fn main() -> std::process::ExitCode {
     let mut arguments = Arguments::from_args();
     // Each control plane takes half a gigabyte.
-    arguments.test_threads.get_or_insert(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)));
+    arguments
+        .test_threads
+        .get_or_insert(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)));
     let idle = Arc::new(Mutex::new(Vec::<Cluster>::new()));
-    let all = [faults::ALL, admission::ALL, queues::ALL, tenants::ALL, identity::ALL, gpus::ALL, preemption::ALL, commands::ALL, peers::ALL, operations::ALL].concat();
+    let all = [
+        faults::ALL,
+        admission::ALL,
+        queues::ALL,
+        tenants::ALL,
+        identity::ALL,
+        gpus::ALL,
+        preemption::ALL,
+        commands::ALL,
+        peers::ALL,
+        operations::ALL,
+    ]
+    .concat();
     let trials = all.into_iter().map(|(name, scenario)| {
         let idle = idle.clone();
         Trial::test(name.trim_start_matches("cluster::"), move || {

@@ -5,12 +5,20 @@ use std::fmt;
 use serde_json::{Value, json};
 
 pub fn expand(text: &str) -> String {
-    format!(" {text}").replace(" gpu=", " nvidia.com/gpu=").replace(" gpu:", " nvidia.com/gpu:").replace("{gpu:", "{nvidia.com/gpu:").trim_start().into()
+    format!(" {text}")
+        .replace(" gpu=", " nvidia.com/gpu=")
+        .replace(" gpu:", " nvidia.com/gpu:")
+        .replace("{gpu:", "{nvidia.com/gpu:")
+        .trim_start()
+        .into()
 }
 
 /// One of our objects. `spec` is YAML without its outer braces.
 pub fn object(kind: &str, name: &str, spec: &str) -> String {
-    format!("---\n{{apiVersion: yarnq.io/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{}}}}}\n", expand(spec))
+    format!(
+        "---\n{{apiVersion: yarnq.io/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{}}}}}\n",
+        expand(spec)
+    )
 }
 
 /// `size` is such as `cpu=2 gpu=1`.
@@ -29,7 +37,9 @@ pub struct Pod(pub Value);
 pub fn pod(name: &str, queue: &str, size: &str) -> Pod {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let container = json!({"name": "main", "image": "none", "resources": {"limits": pairs(size)}});
-    let pod = Pod(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace}, "spec": {"containers": [container]}}));
+    let pod = Pod(
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace}, "spec": {"containers": [container]}}),
+    );
     if queue.is_empty() { pod } else { pod.label("yarnq.io/queue", queue) }
 }
 
@@ -96,7 +106,8 @@ impl Pod {
     /// A workload of the same name with this as its template.
     pub fn within(&self, kind: &str) -> Pod {
         let (metadata, batch) = (&self.0["metadata"], kind.ends_with("Job"));
-        let pod = if batch { self.clone().spec("restartPolicy: Never") } else { self.clone() }.label("of", metadata["name"].as_str().unwrap());
+        let pod = if batch { self.clone().spec("restartPolicy: Never") } else { self.clone() }
+            .label("of", metadata["name"].as_str().unwrap());
         let template = json!({"metadata": {"labels": pod.0["metadata"]["labels"], "annotations": metadata["annotations"]}, "spec": pod.0["spec"]});
         let spec = match kind {
             "Job" => json!({"template": template}),
@@ -104,7 +115,9 @@ impl Pod {
             _ => json!({"selector": {"matchLabels": {"of": metadata["name"]}}, "template": template}),
         };
         let metadata = json!({"name": metadata["name"], "namespace": metadata["namespace"]});
-        Pod(json!({"apiVersion": if batch { "batch/v1" } else { "apps/v1" }, "kind": kind, "metadata": metadata, "spec": spec}))
+        Pod(
+            json!({"apiVersion": if batch { "batch/v1" } else { "apps/v1" }, "kind": kind, "metadata": metadata, "spec": spec}),
+        )
     }
 }
 
@@ -116,7 +129,8 @@ impl fmt::Display for Pod {
 
 /// A policy that refuses any update of a pod for which `rule` is false.
 pub fn refusing_policy(rule: &str) -> String {
-    let start = "---\n{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: test}, kind: ValidatingAdmissionPolicy";
+    let start =
+        "---\n{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: test}, kind: ValidatingAdmissionPolicy";
     let pods = "{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [pods]}";
     format!(
         "{start}, spec: {{matchConstraints: {{resourceRules: [{pods}]}}, validations: [{{expression: {rule:?}, message: the policy of a test}}]}}}}\n\

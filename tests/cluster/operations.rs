@@ -70,7 +70,10 @@ fn k18_only_managed_pods_depend_on_the_operator(c: &mut Cluster) {
     c.start_pod(&pod("plain/unmanaged", "", "cpu=1"));
     c.start_pod(&pod("plain/executor", "", "").spark("s", "executor"));
     c.start_pod(&pod("kube-system/system", "default", "cpu=1"));
-    c.apply(pod("plain/web", "", "").within("Deployment").to_string() + &pod("daemon", "", "").within("DaemonSet").to_string());
+    c.apply(
+        pod("plain/web", "", "").within("Deployment").to_string()
+            + &pod("daemon", "", "").within("DaemonSet").to_string(),
+    );
     c.counts("daemon", is_running, 1);
     for managed in [pod("p", "", "cpu=1"), pod("plain/p", "default", "cpu=1")] {
         c.refuses(managed, &["failed calling webhook"]);
@@ -85,7 +88,10 @@ fn a_deposed_leaders_release_is_refused(c: &mut Cluster) {
     c.queues(&[("root.a", "")]);
     c.apply(pod("p", "a", "cpu=1").times(2));
     c.runs("p-0");
-    let release = format!("{{metadata: {{annotations: {{yarnq.io/epoch: {}}}}}, spec: {{schedulingGates: null}}}}", c.mark("p-0", "epoch"));
+    let release = format!(
+        "{{metadata: {{annotations: {{yarnq.io/epoch: {}}}}}, spec: {{schedulingGates: null}}}}",
+        c.mark("p-0", "epoch")
+    );
     let attempt = |c: &Cluster| c.patch_as("yarnq", "pod p-1 --dry-run=server", &release);
     attempt(c).unwrap();
     c.restart();
@@ -98,7 +104,9 @@ fn certificates_rotate_with_no_failed_request(c: &mut Cluster) {
     c.patch(&format!("secret yarnq-tls -n {NAMESPACE}"), "{data: null}");
     c.operator.flags = vec!["--certificate-lifetime=20s".into()];
     let _leader = second_replica(c);
-    let bundle = || c.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/yarnq")["webhooks"][0]["clientConfig"]["caBundle"].clone();
+    let bundle = || {
+        c.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/yarnq")["webhooks"][0]["clientConfig"]["caBundle"].clone()
+    };
     // The bundle changes when a second certificate joins it, and again when the first has expired.
     for _ in 0..2 {
         let before = bundle();
@@ -152,18 +160,44 @@ fn release_all_works_with_the_operator_dead_and_queues_outlive_an_uninstall(c: &
 
     c.run(c.plane.programs.command("helm").args(["uninstall", "yarnq", "-n", NAMESPACE]), "").unwrap();
     assert_has(&c.kubectl("get queues"), &["root.a"]);
+    std::fs::remove_file(c.plane.path("yarnq.kubeconfig")).unwrap();
+    c.install(&[]);
+    c.restart();
+    c.kubectl("delete pods --all");
+    c.start_pod(&pod("again", "a", "cpu=1"));
     c.kubectl("delete crd queues.yarnq.io");
-    assert_eq!(c.yarnq_as("admin", "queues", "").unwrap_err(), "error: yarnq's CRDs are not in this cluster; install its Helm chart");
+    assert_eq!(
+        c.yarnq_as("admin", "queues", "").unwrap_err(),
+        "error: yarnq's CRDs are not in this cluster; install its Helm chart"
+    );
 }
 
 fn applying_the_rendered_chart_again_disturbs_nothing(c: &mut Cluster) {
     c.spent = true;
     c.nodes("n", "cpu=1", "");
     let values = format!("replicaCount=0,webhook.url=https://{}", c.operator.webhook);
-    let render = || c.run(c.plane.programs.command("helm").args(["template", "yarnq", "charts/yarnq", "-n", NAMESPACE, "--set", &values]), "").unwrap();
+    let render = || {
+        c.run(
+            c.plane.programs.command("helm").args([
+                "template",
+                "yarnq",
+                "charts/yarnq",
+                "-n",
+                NAMESPACE,
+                "--set",
+                &values,
+            ]),
+            "",
+        )
+        .unwrap()
+    };
     let versions = || {
         let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,secret/yarnq-tls,crds,deployments";
-        Vec::from_iter(kinds.split(',').map(|kind| c.kubectl(&format!("get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}"))))
+        Vec::from_iter(
+            kinds
+                .split(',')
+                .map(|kind| c.kubectl(&format!("get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}"))),
+        )
     };
     let manifests = render();
     assert_eq!(render(), manifests);

@@ -7,7 +7,11 @@ use yarnq::sandbox::{Port, Process};
 
 use crate::{harness::*, manifests::*};
 
-scenarios![the_page_works_in_chromium_and_yarns_client_reads_the_api, promtool_accepts_the_metrics_and_the_rules, real_yarn_configurations_import];
+scenarios![
+    the_page_works_in_chromium_and_yarns_client_reads_the_api,
+    promtool_accepts_the_metrics_and_the_rules,
+    real_yarn_configurations_import
+];
 
 fn the_page_works_in_chromium_and_yarns_client_reads_the_api(c: &mut Cluster) {
     c.nodes("cpu-1 cpu-2 cpu-3", "cpu=64 memory=256Gi", "");
@@ -22,17 +26,25 @@ fn the_page_works_in_chromium_and_yarns_client_reads_the_api(c: &mut Cluster) {
     let hub = c.service_account("plain:hub", "");
     c.patch("queue root", "{spec: {cluster: {proxyUsers: [{serviceAccount: plain/hub, userFrom: user}]}}}");
     c.await_queues();
-    c.apply_as(&hub, pod("hostile", "adhoc", "cpu=1").annotation("user", "<img src=x onerror=alert(1)>\u{1b}[2J")).unwrap();
+    c.apply_as(&hub, pod("hostile", "adhoc", "cpu=1").annotation("user", "<img src=x onerror=alert(1)>\u{1b}[2J"))
+        .unwrap();
     c.counts("", is_running, 16);
     assert_has(&c.yarnq("apps"), &["alert(1)>\\u{1b}[2J"]);
 
     let port = Port::reserve().unwrap();
     let mut ui = Command::new(YARNQ);
-    let ui = Process::start(ui.args(["ui", "--addr", &port.to_string()]).env("KUBECONFIG", c.plane.admin_kubeconfig()), &c.plane.path("ui.log")).unwrap();
+    let ui = Process::start(
+        ui.args(["ui", "--addr", &port.to_string()]).env("KUBECONFIG", c.plane.admin_kubeconfig()),
+        &c.plane.path("ui.log"),
+    )
+    .unwrap();
     until(|| expect(ui.log().contains("Serving"), ui.log()));
     for script in ["yarn_client.py", "page.py"] {
         let mut python = Command::new("python3");
-        python.arg(Path::new("tests/cluster").join(script)).arg(format!("http://{port}")).arg(c.plane.programs.folder().join("kubectl"));
+        python
+            .arg(Path::new("tests/cluster").join(script))
+            .arg(format!("http://{port}"))
+            .arg(c.plane.programs.folder().join("kubectl"));
         c.run(python.arg(env!("CARGO_TARGET_TMPDIR")), "").unwrap_or_else(|output| panic!("{output}"));
     }
 }
@@ -46,14 +58,21 @@ fn promtool_accepts_the_metrics_and_the_rules(c: &mut Cluster) {
     c.run(Command::new("promtool").args(["check", "metrics"]), &metrics).unwrap();
     c.run(Command::new("promtool").args(["check", "rules", "charts/yarnq/files/alerts.yaml"]), "").unwrap();
 
-    let queries = ["alerts.yaml", "dashboard.json"].map(|file| fs::read_to_string(Path::new("charts/yarnq/files").join(file)).unwrap()).concat();
+    let queries = ["alerts.yaml", "dashboard.json"]
+        .map(|file| fs::read_to_string(Path::new("charts/yarnq/files").join(file)).unwrap())
+        .concat();
     let series = |text: &str| -> BTreeSet<String> {
-        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("yarnq_")).map(String::from).collect()
+        text.split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| word.starts_with("yarnq_"))
+            .map(String::from)
+            .collect()
     };
-    let (used, served) = (series(&queries), series(&Vec::from_iter(metrics.lines().filter(|line| !line.starts_with('#'))).join("\n")));
+    let (used, served) =
+        (series(&queries), series(&Vec::from_iter(metrics.lines().filter(|line| !line.starts_with('#'))).join("\n")));
     assert!(used.len() > 8 && used.is_subset(&served), "{:?}", used.difference(&served));
     let everything = "monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,ui.enabled=true,certificate.certManager.enabled=true";
-    c.run(c.plane.programs.command("helm").args(["lint", "--strict", "charts/yarnq", "--set", everything]), "").unwrap();
+    c.run(c.plane.programs.command("helm").args(["lint", "--strict", "charts/yarnq", "--set", everything]), "")
+        .unwrap();
 }
 
 /// `YARNQ_YARN_CONFIGS` is a folder of folders of real configurations. Each share here is worked out from their XML.
@@ -63,14 +82,19 @@ fn real_yarn_configurations_import(c: &mut Cluster) {
     let sets: Vec<_> = sets.filter(|path| path.is_dir()).collect();
     assert!(!sets.is_empty());
     for set in sets {
-        let imported = c.run(Command::new("sh").args(["-c", "\"$0\" import \"$1\" 2>/dev/null", YARNQ]).arg(&set), "").unwrap();
+        let imported =
+            c.run(Command::new("sh").args(["-c", "\"$0\" import \"$1\" 2>/dev/null", YARNQ]).arg(&set), "").unwrap();
         c.apply(imported);
         c.await_queues();
         let cores: &[(&str, &str)] = match set.file_name().unwrap().to_str().unwrap() {
             "hadoop3-stock" | "ambari-hdp" => &[("default", "100")],
             "absolute-gpu" => &[("default", "20"), ("dev", "20")],
-            "production-mappings-labels" => &[("default", "35"), ("essential", "10"), ("gpus", "2"), ("launchers", "3"), ("production", "50")],
-            "nested-acls" => &[("applications", "100"), ("applications.development", "50"), ("applications.quality", "50")],
+            "production-mappings-labels" => {
+                &[("default", "35"), ("essential", "10"), ("gpus", "2"), ("launchers", "3"), ("production", "50")]
+            }
+            "nested-acls" => {
+                &[("applications", "100"), ("applications.development", "50"), ("applications.quality", "50")]
+            }
             "weights-auto-create" => &[("production", "70"), ("development", "20"), ("auto-parent", "10")],
             "fair-drf-nested" => &[("admins.alice", "4"), ("admins.bob", "2"), ("default", "33333m")],
             _ => &[],

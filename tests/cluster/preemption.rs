@@ -15,16 +15,25 @@ scenarios![
 const AT_ONCE: (&str, &str) = ("root", "preemption: {reclaim: Enabled, after: 0s, minRunTime: 0s}");
 
 fn victims(c: &Cluster, count: usize) -> Vec<String> {
-    let mut victims: Vec<String> = c.await_events("Preempted", count).iter().map(|event| event.split(':').next().unwrap().into()).collect();
+    let mut victims: Vec<String> =
+        c.await_events("Preempted", count).iter().map(|event| event.split(':').next().unwrap().into()).collect();
     victims.sort();
     victims
 }
 
 fn k10_nothing_is_evicted_unless_that_lets_the_pod_fit(c: &mut Cluster) {
     c.nodes("n1 n2 n3 n4", "cpu=64 gpu=8", "");
-    c.queues(&[AT_ONCE, ("root.safe", "capacity: {default: 0%}, preemption: {preemptible: false}"), ("root.spot", "capacity: {default: 0%}"), ("root.owner", "")]);
+    c.queues(&[
+        AT_ONCE,
+        ("root.safe", "capacity: {default: 0%}, preemption: {preemptible: false}"),
+        ("root.spot", "capacity: {default: 0%}"),
+        ("root.owner", ""),
+    ]);
     for node in ["n1", "n2", "n3", "n4"] {
-        let on_node = |queue: &str| pod(&format!("{queue}-{node}"), queue, "gpu=1").spec(&format!("nodeSelector: {{kubernetes.io/hostname: {node}}}"));
+        let on_node = |queue: &str| {
+            pod(&format!("{queue}-{node}"), queue, "gpu=1")
+                .spec(&format!("nodeSelector: {{kubernetes.io/hostname: {node}}}"))
+        };
         c.apply(on_node("safe").times(6) + &on_node("spot").times(2));
     }
     c.counts("", is_running, 32);
@@ -32,13 +41,21 @@ fn k10_nothing_is_evicted_unless_that_lets_the_pod_fit(c: &mut Cluster) {
     c.waits("eight", "NoRoom");
     assert_eq!(c.metric("yarnq_evictions_total"), 0);
     c.start_pod(&pod("one", "owner", "gpu=1"));
-    assert_has(&c.await_events("Preempted", 1)[0], &["spot-", "for default/one of queue root.owner", "below its guarantee"]);
+    assert_has(
+        &c.await_events("Preempted", 1)[0],
+        &["spot-", "for default/one of queue root.owner", "below its guarantee"],
+    );
     c.status("root.owner", "used/gpu", "1");
 }
 
 fn k11_a_queue_over_its_guarantee_evicts_nothing(c: &mut Cluster) {
     c.nodes("n", "cpu=300m", "");
-    c.queues(&[AT_ONCE, ("root.a", "capacity: {cpu: 150m}"), ("root.b", "capacity: {cpu: 150m}"), ("root.c", "capacity: {cpu: 0}")]);
+    c.queues(&[
+        AT_ONCE,
+        ("root.a", "capacity: {cpu: 150m}"),
+        ("root.b", "capacity: {cpu: 150m}"),
+        ("root.c", "capacity: {cpu: 0}"),
+    ]);
     c.start_pod(&pod("a", "a", "cpu=250m"));
     c.apply(pod("c", "c", "cpu=50m").within("Deployment"));
     c.counts("c", is_running, 1);
@@ -92,7 +109,12 @@ fn k14_a_victim_that_never_ends_gives_way_to_another_plan(c: &mut Cluster) {
 
 fn observing_and_disruption_budgets_evict_nothing(c: &mut Cluster) {
     c.nodes("n", "cpu=4", "");
-    c.queues(&[("root", &AT_ONCE.1.replace("Enabled", "Observe")), ("root.owner", "capacity: {cpu: 4}"), ("root.late", ""), ("root.spot", "")]);
+    c.queues(&[
+        ("root", &AT_ONCE.1.replace("Enabled", "Observe")),
+        ("root.owner", "capacity: {cpu: 4}"),
+        ("root.late", ""),
+        ("root.spot", ""),
+    ]);
     c.start_pod(&pod("free", "spot", "cpu=2").label("yarnq.io/preemptible", "false"));
     c.start_pod(&pod("guarded", "spot", "cpu=2").label("guarded", "yes"));
     c.kubectl("create pdb guarded --selector guarded=yes --min-available 1");

@@ -32,7 +32,10 @@ fn k3_exactly_one_starts_when_one_ends(c: &mut Cluster) {
     c.queues(&[("root.a", "maxCapacity: {gpu: 2}")]);
     c.apply(pod("p", "a", "gpu=1").times(4));
     c.apply(ask("k", "a", "gpu=1", ""));
-    assert_has(&c.waits("p-3", "QueueFull"), &["2 of 2 nvidia.com/gpu", "number 2 in its queue", "default/p-0", "1 nvidia.com/gpu must come free"]);
+    assert_has(
+        &c.waits("p-3", "QueueFull"),
+        &["2 of 2 nvidia.com/gpu", "number 2 in its queue", "default/p-0", "1 nvidia.com/gpu must come free"],
+    );
     assert_has(&c.await_events("QueueFull", 2)[0], &["spec.maxCapacity"]);
     assert_has(&c.yarnq("why ask/k"), &["QueueFull: "]);
 
@@ -52,7 +55,9 @@ fn k3_exactly_one_starts_when_one_ends(c: &mut Cluster) {
 fn k4_a_request_is_what_kube_scheduler_counts(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     c.queues(&[("root.a", "")]);
-    c.start_pod(&pod("init", "a", "cpu=1").spec("initContainers: [{name: init, image: none, resources: {limits: {cpu: 6}}}]"));
+    c.start_pod(
+        &pod("init", "a", "cpu=1").spec("initContainers: [{name: init, image: none, resources: {limits: {cpu: 6}}}]"),
+    );
     c.apply(pod("p", "a", "cpu=4"));
     c.apply(ask("k", "a", "cpu=4", ""));
     c.waits("p", "NoRoom");
@@ -60,7 +65,9 @@ fn k4_a_request_is_what_kube_scheduler_counts(c: &mut Cluster) {
     c.kubectl("delete ask/k pod/p pod/init");
 
     c.apply("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: heavy}, handler: heavy, overhead: {podFixed: {cpu: 250m}}}");
-    let init = |name, cpu, policy| format!("{{name: {name}, image: none, resources: {{limits: {{cpu: {cpu}}}}}, restartPolicy: {policy}}}");
+    let init = |name, cpu, policy| {
+        format!("{{name: {name}, image: none, resources: {{limits: {{cpu: {cpu}}}}}, restartPolicy: {policy}}}")
+    };
     let inits = [init("a", 1, "Always"), init("b", 3, "null"), init("c", 1, "Always")].join(", ");
     c.start_pod(&pod("sidecars", "a", "cpu=1").spec(&format!("runtimeClassName: heavy, initContainers: [{inits}]")));
     c.start_pod(&pod("whole", "a", "").spec("resources: {requests: {cpu: 2}}"));
@@ -71,7 +78,12 @@ fn k6_a_partition_has_shares_and_limits_of_its_own(c: &mut Cluster) {
     c.nodes("large", "cpu=1000 memory=1Ti", "");
     c.nodes("small", "cpu=10 memory=100Gi", "pool=x");
     let half = "partitions: {x: {capacity: {default: 50%}, maxCapacity: {default: 50%}}}";
-    c.queues(&[("root", "cluster: {partitionLabel: pool, partitions: {x: {}}}"), ("root.a", half), ("root.b", half), ("root.c", "")]);
+    c.queues(&[
+        ("root", "cluster: {partitionLabel: pool, partitions: {x: {}}}"),
+        ("root.a", half),
+        ("root.b", half),
+        ("root.c", ""),
+    ]);
     c.status("root.a", "partitions/x/guaranteed", json!({"cpu": "5", "memory": "50Gi", "pods": "55"}));
     assert_eq!(c.start_pod(&pod("full", "a", "cpu=5 memory=1Gi").label("yarnq.io/partition", "x")), "small");
     c.apply(pod("held", "a", "cpu=1 memory=1Gi").spec("nodeSelector: {pool: x}"));
@@ -156,9 +168,16 @@ fn a_release_that_the_api_server_refuses_is_reported_and_retried(c: &mut Cluster
     c.start_pod(&pod("first", "a", "cpu=1"));
     c.apply(pod("frozen", "a", "cpu=1"));
     c.apply(pod("next", "a", "cpu=1"));
-    let policy = refusing_policy("object.metadata.name != 'frozen' || has(object.spec.schedulingGates) && !has(object.spec.activeDeadlineSeconds)");
+    let policy = refusing_policy(
+        "object.metadata.name != 'frozen' || has(object.spec.schedulingGates) && !has(object.spec.activeDeadlineSeconds)",
+    );
     c.apply(&policy);
-    until(|| expect(c.patch_as("admin", "pod frozen --dry-run=server", "{spec: {activeDeadlineSeconds: 9}}").is_err(), "the policy is not live"));
+    until(|| {
+        expect(
+            c.patch_as("admin", "pod frozen --dry-run=server", "{spec: {activeDeadlineSeconds: 9}}").is_err(),
+            "the policy is not live",
+        )
+    });
     c.kubectl("delete pod first");
     c.runs("next");
     assert_has(&c.waits("frozen", "ReleaseFailed"), &["policy of a test"]);

@@ -12,7 +12,8 @@ use crate::simulation::*;
 
 /// Runs `check` on the input, the expected answer and the number of each case of `kind`.
 fn each(kind: &str, count: usize, check: impl Fn(&Value, &Value, u32)) {
-    let cases: Vec<_> = crate::cases(include_str!("../data/scheduler-cases.jsonl")).filter(|case| case["kind"] == kind).collect();
+    let cases: Vec<_> =
+        crate::cases(include_str!("../data/scheduler-cases.jsonl")).filter(|case| case["kind"] == kind).collect();
     assert_eq!(cases.len(), count);
     for case in cases {
         check(&case["input"], &case["expected"], case["id"].as_str().unwrap()["sched-".len()..].parse().unwrap());
@@ -29,7 +30,8 @@ fn text(value: &Value) -> String {
 
 /// As `name=amount`. The core has no special resources, so Hadoop's names will do.
 fn size(resources: &Value) -> String {
-    Vec::from_iter(resources.as_object().unwrap().iter().map(|(name, amount)| format!("{name}={}", text(amount)))).join(" ")
+    Vec::from_iter(resources.as_object().unwrap().iter().map(|(name, amount)| format!("{name}={}", text(amount))))
+        .join(" ")
 }
 
 #[test]
@@ -53,7 +55,10 @@ fn a_queues_maximum_allocation() {
         let most = |queue: &str| simulation.core.queue_view(queue).unwrap().total.max_allocation;
         match expected["maximum"].as_object() {
             Some(all) => all.iter().for_each(|(queue, maximum)| {
-                assert!(amounts(&size(maximum)).iter().all(|(resource, amount)| most(queue).get(resource) == amount), "{queue}");
+                assert!(
+                    amounts(&size(maximum)).iter().all(|(resource, amount)| most(queue).get(resource) == amount),
+                    "{queue}"
+                );
             }),
             // YARN refuses to start; here the maximum is cut to the largest node.
             None => assert_eq!(most(&text(&expected["queue"])), amounts(&size(&input["cluster_maximum"]))),
@@ -65,7 +70,8 @@ fn a_queues_maximum_allocation() {
 fn normalizing_never_shrinks() {
     each("normalize", 3, |input, expected, id| {
         for (name, normalized) in expected["normalized"].as_object().unwrap() {
-            let [ask, minimum, maximum] = ["ask", "minimum", "maximum"].map(|field| input[field][name].as_u64().unwrap());
+            let [ask, minimum, maximum] =
+                ["ask", "minimum", "maximum"].map(|field| input[field][name].as_u64().unwrap());
             assert_eq!(normalize(ask, minimum, minimum, maximum), normalized.as_u64().unwrap().max(ask), "{id}");
         }
     });
@@ -77,7 +83,8 @@ fn an_ask_is_validated() {
         let core = Simulation::new(0, [], &[("root", &format!("maxAllocation: {}", input["maximum"]))]).core;
         let refusal = core.admit(&job("root", &size(&input["ask"])).applicant()).err();
         assert_eq!(refusal.is_none(), expected["valid"], "{id}");
-        assert!(refusal.is_none_or(|reason| reason.cause == Cause::ExceedsMaxAllocation && reason.message.contains(&text(&expected["resource"]))));
+        assert!(refusal.is_none_or(|reason| reason.cause == Cause::ExceedsMaxAllocation
+            && reason.message.contains(&text(&expected["resource"]))));
     });
 }
 
@@ -86,10 +93,17 @@ fn a_partition_is_validated() {
     each("validate_partition", 2, |input, expected, id| {
         let all = |list| Vec::from_iter(items(list).map(|name| format!("{name}: {{}}"))).join(", ");
         let accessible = &input[if input["accessible"][0] == "*" { "cluster_labels" } else { "accessible" }];
-        let (root, leaf) = (format!("cluster: {{partitions: {{{}}}}}", all(&input["cluster_labels"])), format!("partitions: {{{}}}", all(accessible)));
+        let (root, leaf) = (
+            format!("cluster: {{partitions: {{{}}}}}", all(&input["cluster_labels"])),
+            format!("partitions: {{{}}}", all(accessible)),
+        );
         let mut job = job("root.a", "cpu=1");
         std::sync::Arc::make_mut(&mut job.demand).partition = Some(text(&input["expression"]).into());
-        assert_eq!(job.refusal(&Simulation::new(0, [], &[("root", &root), ("root.a", &leaf)]).core).is_none(), expected["valid"], "{id}");
+        assert_eq!(
+            job.refusal(&Simulation::new(0, [], &[("root", &root), ("root.a", &leaf)]).core).is_none(),
+            expected["valid"],
+            "{id}"
+        );
     });
 }
 
@@ -98,10 +112,13 @@ fn a_partition_is_validated() {
 fn user_limits() {
     each("user_limit", 6, |input, expected, id| {
         let mut simulation = Simulation::new(0, nodes(1, &format!("mb={}", input["cluster_mb"])), &[("root.a", "")]);
-        let held = items(&input["users"]).filter(|user| user["used_mb"] != 0);
-        held.for_each(|user| drop(simulation.submit(&job("root.a", &format!("mb={}", user["used_mb"])).user(&text(&user["name"])))));
+        for user in items(&input["users"]).filter(|user| user["used_mb"] != 0) {
+            simulation.submit(&job("root.a", &format!("mb={}", user["used_mb"])).user(&text(&user["name"])));
+        }
         simulation.step();
-        let weights = Vec::from_iter(items(&input["users"]).map(|user| format!("{}: {}", user["name"], user["weight"]))).join(", ");
+        let weights =
+            Vec::from_iter(items(&input["users"]).map(|user| format!("{}: {}", user["name"], user["weight"])))
+                .join(", ");
         let (percent, factor) = (&input["minimum_user_limit_percent"], &input["user_limit_factor"]);
         simulation.set_queue("root.a", &format!("capacity: {{default: {}%}}, users: {{minimumPercent: {percent}, limitFactor: {factor}, weights: {{{weights}}}}}", input["capacity_percent"]));
         let more = simulation.submit_many(16, &job("root.a", "mb=1024").user(&text(&input["user"])));
@@ -130,10 +147,15 @@ fn the_order_of_queues() {
             // Under YARN's default policy priorities are ignored, so `import` leaves them out.
             let priority = if input["policy"] == "utilization" { &0.into() } else { &queue["priority"] };
             simulation.set_queue(&path(queue), &format!("capacity: {{cpu: {guarantee:.0}}}, priority: {priority}"));
-            simulation.submit(&job(&path(queue), &format!("cpu={:.0}", guarantee * queue["used_capacity"].as_f64().unwrap())));
+            simulation.submit(&job(
+                &path(queue),
+                &format!("cpu={:.0}", guarantee * queue["used_capacity"].as_f64().unwrap()),
+            ));
         }
         simulation.step();
-        items(&input["queues"]).for_each(|queue| drop(simulation.submit(&job(&path(queue), "cpu=1").on("k", "v").lasting(1))));
+        for queue in items(&input["queues"]) {
+            simulation.submit(&job(&path(queue), "cpu=1").on("k", "v").lasting(1));
+        }
         simulation.set_node(labelled(node("narrow", "cpu=1"), "k", "v"));
         simulation.run(10);
         let order: Value = simulation.finished.iter().map(|pod| &pod.job.tenancy.queue["root.".len()..]).collect();
@@ -147,7 +169,11 @@ fn fair_shares() {
         // A guarantee is a quantity or a weight, so a minimum is written as the first.
         let siblings = items(&input["schedulables"]).map(|each| {
             let weight: Fraction = text(&each["weight"]).parse().unwrap();
-            let share = if each["min"] == 0 { Share::Weight(weight) } else { Share::Quantity(text(&each["min"]).parse().unwrap()) };
+            let share = if each["min"] == 0 {
+                Share::Weight(weight)
+            } else {
+                Share::Quantity(text(&each["min"]).parse().unwrap())
+            };
             (share, each["max"].as_u64().unwrap_or(u64::MAX))
         });
         let parts = divide(input["total"].as_u64().unwrap(), &Resource::MEMORY, &Vec::from_iter(siblings)).parts;

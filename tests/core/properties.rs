@@ -178,9 +178,7 @@ fn no_gang_is_split_and_no_room_idles() {
             overlooked.retain(|id, _| Some(*id) == idle);
             assert!(
                 idle.is_none_or(|id| tick - *overlooked.entry(id).or_insert(tick) < 3),
-                "seed {seed}, tick {tick}: {:?} {:?}",
-                idle.map(|id| &simulation.pods[&id].spec),
-                simulation.queues
+                "seed {seed}, tick {tick}: {idle:?} could start"
             );
         }
         assert!(simulation.notices.iter().all(|(_, cause)| *cause != Cause::GangStranded), "seed {seed}");
@@ -209,8 +207,7 @@ fn with_steady_demand_evictions_stop_and_none_is_wasted() {
             claimants.retain(|id, _| !simulation.is_bound(*id));
             assert!(
                 claimants.values().all(|since| tick - since < 16),
-                "seed {seed}: evictions did not start {:?}",
-                (claimants.keys().collect::<Vec<_>>(), &simulation.queues, &simulation.nodes, simulation.evictions.iter().map(|p|(p.spec.id,p.ends_at)).collect::<Vec<_>>(), simulation.now, simulation.pods.values().map(|p| format!("{} {} {} pr{} g{:?} {:?} {:?} {:?}", p.spec.id, p.job.tenancy.queue, p.spec.demand.request, p.job.tenancy.priority, p.job.tenancy.gang.as_ref().map(|g|g.size), p.spec.stage, p.spec.gone_by,simulation.core.explain(p.spec.id).map(|w|w.reason.cause))).collect::<Vec<_>>())
+                "seed {seed}: evictions did not start {claimants:?}"
             );
             if tick == 280 {
                 settled = simulation.evictions.len();

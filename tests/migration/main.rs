@@ -55,13 +55,21 @@ impl Run {
     /// `expected` is YAML.
     #[track_caller]
     fn has(&self, name: &str, pointer: &str, expected: &str) -> &Self {
-        assert_eq!(self.spec(name).pointer(pointer).unwrap_or(&Value::Null), &serde_yaml::from_str::<Value>(expected).unwrap(), "{name} {pointer}");
+        assert_eq!(
+            self.spec(name).pointer(pointer).unwrap_or(&Value::Null),
+            &serde_yaml::from_str::<Value>(expected).unwrap(),
+            "{name} {pointer}"
+        );
         self
     }
 
     #[track_caller]
     fn says(&self, parts: &[&str]) -> &Self {
-        assert!(self.err.lines().any(|line| parts.iter().all(|part| line.contains(part))), "{parts:?} are not in {}", self.err);
+        assert!(
+            self.err.lines().any(|line| parts.iter().all(|part| line.contains(part))),
+            "{parts:?} are not in {}",
+            self.err
+        );
         self
     }
 

@@ -24,13 +24,17 @@ fn a_folder_carries_over_whole() {
 
 #[test]
 fn nothing_is_dropped_in_silence_and_strict_fails_on_it() {
-    let xml = configuration("yarn.resource-types=yarn.io/gpu\nroot.queues=a\nroot.a.capacity=[memory=1024,vcores=1,gpu=1]\nroot.a.maximum-capcity=50\nroot.b.capacity=1");
+    let xml = configuration(
+        "yarn.resource-types=yarn.io/gpu\nroot.queues=a\nroot.a.capacity=[memory=1024,vcores=1,gpu=1]\nroot.a.maximum-capcity=50\nroot.b.capacity=1",
+    );
     import(&xml)
         .says(&["not carried over", "gpu=1", "did you mean yarn.io/gpu"])
         .says(&["not carried over", "maximum-capcity", "did you mean"])
         .says(&["not carried over", "root.b.capacity", "a.xml:6"]);
     run("import --strict a.xml", &[("a.xml", xml.as_bytes())]).fails(&["3 settings do not carry over"]);
-    assert!(run("import --strict a.xml", &[("a.xml", configuration("root.queues=a\nroot.a.capacity=100").as_bytes())]).ok);
+    assert!(
+        run("import --strict a.xml", &[("a.xml", configuration("root.queues=a\nroot.a.capacity=100").as_bytes())]).ok
+    );
 }
 
 #[test]
@@ -50,8 +54,14 @@ fn names_never_collide() {
 #[test]
 fn json_mapping_rules_carry_over() {
     let rules = r#"{"rules": [{"type": "user", "matches": "*", "policy": "user", "parentQueue": "root.users", "fallbackResult": "reject"}]}"#;
-    let xml = configuration(&format!("root.queues=users\nroot.users.auto-queue-creation-v2.enabled=true\nmapping-rule-format=json\nmapping-rule-json={rules}"));
-    import(xml).has("root", "/cluster/placementRules/0/queue", "'root.users.{user}'").has("root", "/cluster/placementRules/0/otherwise", "Reject");
+    let xml = configuration(&format!(
+        "root.queues=users\nroot.users.auto-queue-creation-v2.enabled=true\nmapping-rule-format=json\nmapping-rule-json={rules}"
+    ));
+    import(xml).has("root", "/cluster/placementRules/0/queue", "'root.users.{user}'").has(
+        "root",
+        "/cluster/placementRules/0/otherwise",
+        "Reject",
+    );
 }
 
 #[test]

@@ -8,7 +8,6 @@ metadata:
   {{- include "yarnq.clusterMetadata" "yarnq" | nindent 2 }}
 spec:
   failurePolicy: Fail
-  paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
   matchConstraints:
     matchPolicy: Equivalent
     objectSelector: {}
@@ -37,7 +36,8 @@ spec:
       expression: >-
         request.userInfo.username == '{{ include "yarnq.user" . }}'
         ? (variables.new[?'yarnq.io/epoch'] == variables.old[?'yarnq.io/epoch']
-            || variables.new[?'yarnq.io/epoch'].orValue('') == string(params.?spec.?leaseTransitions.orValue(0))
+            || authorizer.serviceAccount('{{ .Release.Namespace }}', 'yarnq-epoch').group('yarnq.io').resource('epochs')
+              .namespace('{{ .Release.Namespace }}').name(variables.new[?'yarnq.io/epoch'].orValue('')).check('use').allowed()
           ? '' : 'yarnq.io/epoch is not that of the current leader')
         : request.kind.kind == 'Pod'
             && dyn(oldObject).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
@@ -62,5 +62,3 @@ metadata:
 spec:
   policyName: yarnq
   validationActions: [{{ ternary "Warn" "Deny" .Values.observeOnly }}]
-  # Without its Lease yarnq is not installed, and must not stand in the way of every pod's updates.
-  paramRef: {name: yarnq, namespace: {{ .Release.Namespace | quote }}, parameterNotFoundAction: Allow}

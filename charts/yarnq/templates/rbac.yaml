@@ -58,6 +58,9 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [yarnq-nodes], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [yarnq], verbs: [get, update, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  # The leader names its epoch in that Role, and may grant only what it has.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [yarnq-epoch], verbs: [get, patch]}
+  - {apiGroups: [yarnq.io], resources: [epochs], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

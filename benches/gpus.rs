@@ -97,11 +97,10 @@ fn yarnq(arrivals: &[Arrival], root: &str) -> Outcome {
 /// One line, oldest first, onto the fullest nodes with room. If `strict`, nothing passes a job that does not fit.
 fn one_line(arrivals: &[Arrival], strict: bool) -> Outcome {
     let (mut free, mut outcome) = ([8; NODES], Outcome::default());
-    let (mut due, mut waiting, mut running) = (arrivals.iter().peekable(), VecDeque::new(), Vec::<(u64, usize, u64)>::new());
+    let (mut due, mut waiting, mut running) =
+        (arrivals.iter().peekable(), VecDeque::new(), Vec::<(u64, usize, u64)>::new());
     for second in 0.. {
-        running
-            .extract_if(.., |(end, ..)| *end <= second)
-            .for_each(|(_, node, gpus)| free[node] += gpus);
+        running.extract_if(.., |(end, ..)| *end <= second).for_each(|(_, node, gpus)| free[node] += gpus);
         waiting.extend(std::iter::from_fn(|| due.next_if(|arrival| arrival.at <= second)));
         let mut blocked = false;
         waiting.retain(|job: &&Arrival| {
@@ -144,6 +143,6 @@ fn main() {
             .map(|waits| format!("{:.0}, {}", mean(waits) / 60.0, waits.iter().max().unwrap() / 60));
         let (used, lost) =
             (100.0 * mean(&outcome.used) / GPUS as f64, 100.0 * outcome.lost_gpu_seconds as f64 / work as f64);
-        println!("| {rule} | {used:.1}% | {} | {lost:.1}% |", Vec::from_iter(waits).join(" | "));
+        println!("| {rule} | {used:.1}% | {} | {lost:.1}% |", waits.collect::<Vec<_>>().join(" | "));
     }
 }

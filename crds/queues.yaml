@@ -758,7 +758,7 @@ spec:
                 format: int64
                 type: integer
               state:
-                description: Running, Draining, Stopped, or NotReady while its pods are held.
+                description: Running, Draining, Stopped, or `NotReady` while its pods are held.
                 type: string
               summary:
                 description: Use, guarantee and ceiling in one line.

@@ -1008,7 +1008,7 @@ spec:
                 format: int64
                 type: integer
               state:
-                description: Running, Draining, Stopped, or NotReady while its pods are held.
+                description: Running, Draining, Stopped, or `NotReady` while its pods are held.
                 type: string
               summary:
                 description: Use, guarantee and ceiling in one line.
@@ -1091,7 +1091,7 @@ spec:
                 description: Counts devices from dynamic resource allocation (DRA) as this resource.
                 properties:
                   className:
-                    description: The DeviceClass that claims name.
+                    description: The `DeviceClass` that claims name.
                     type: string
                   driver:
                     description: The driver whose ResourceSlices list the devices.
@@ -1427,6 +1427,29 @@ rules:
   - leases
   verbs:
   - create
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - yarnq-epoch
+  resources:
+  - roles
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - yarnq.io
+  resources:
+  - epochs
+  verbs:
+  - use
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
+  name: yarnq-epoch
+  namespace: yarnq-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1442,6 +1465,22 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: yarnq
+  namespace: yarnq-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
+  name: yarnq-epoch
+  namespace: yarnq-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: yarnq-epoch
+subjects:
+- kind: ServiceAccount
+  name: yarnq-epoch
   namespace: yarnq-system
 ---
 apiVersion: v1
@@ -1994,7 +2033,7 @@ webhooks:
     resources:
     - pods
     scope: Namespaced
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   timeoutSeconds: 10
 - admissionReviewVersions:
   - v1
@@ -2032,7 +2071,7 @@ webhooks:
     resources:
     - pods
     scope: Namespaced
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   timeoutSeconds: 10
 - admissionReviewVersions:
   - v1
@@ -2072,7 +2111,7 @@ webhooks:
     resources:
     - pods
     scope: Namespaced
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   timeoutSeconds: 10
 - admissionReviewVersions:
   - v1
@@ -2112,7 +2151,7 @@ webhooks:
     resources:
     - pods
     scope: Namespaced
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   timeoutSeconds: 10
 - admissionReviewVersions:
   - v1
@@ -2376,6 +2415,44 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/name: yarnq
+  name: yarnq-daemon-sets
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - yarnq-system
+      - key: yarnq.io/managed
+        operator: In
+        values:
+        - 'true'
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - daemonsets
+      scope: Namespaced
+  validations:
+  - expression: (oldObject != null && oldObject.spec.template == object.spec.template) || authorizer.group('yarnq.io').resource('queues').name('root').check('update').allowed()
+    message: a DaemonSet's pods pass no queue, so in a managed namespace only those who may update queue root may set one up
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
   name: yarnq
 spec:
   failurePolicy: Fail
@@ -2419,9 +2496,6 @@ spec:
       resources:
       - configmaps
       scope: Namespaced
-  paramKind:
-    apiVersion: coordination.k8s.io/v1
-    kind: Lease
   validations:
   - expression: variables.problem == ''
     messageExpression: variables.problem
@@ -2439,7 +2513,8 @@ spec:
     name: administrable
   - expression: |-
       request.userInfo.username == 'system:serviceaccount:yarnq-system:yarnq' ? (variables.new[?'yarnq.io/epoch'] == variables.old[?'yarnq.io/epoch']
-          || variables.new[?'yarnq.io/epoch'].orValue('') == string(params.?spec.?leaseTransitions.orValue(0))
+          || authorizer.serviceAccount('yarnq-system', 'yarnq-epoch').group('yarnq.io').resource('epochs')
+            .namespace('yarnq-system').name(variables.new[?'yarnq.io/epoch'].orValue('')).check('use').allowed()
         ? '' : 'yarnq.io/epoch is not that of the current leader')
       : request.kind.kind == 'Pod'
           && dyn(oldObject).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
@@ -2456,12 +2531,19 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   labels:
     app.kubernetes.io/name: yarnq
+  name: yarnq-daemon-sets
+spec:
+  policyName: yarnq-daemon-sets
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
   name: yarnq
 spec:
-  paramRef:
-    name: yarnq
-    namespace: yarnq-system
-    parameterNotFoundAction: Allow
   policyName: yarnq
   validationActions:
   - Deny

@@ -51,11 +51,9 @@ pub async fn start(plane: &ControlPlane, room: usize) -> (Process, Port) {
         let object =
             json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec});
         let path = format!("/apis/kueue.x-k8s.io/v1beta2/{scope}{}s", kind.to_lowercase());
-        wait_for(kind, async || {
-            process.check().map(|()| ()).and(Ok(try_post(&plane.client, &path, &object).await.ok()))
-        })
-        .await
-        .unwrap();
+        wait_for(kind, async || process.check().and(Ok(try_post(&plane.client, &path, &object).await.ok())))
+            .await
+            .unwrap();
     };
     create("", "ResourceFlavor", "any".into(), json!({})).await;
     for index in 0..LEAVES {

@@ -49,7 +49,7 @@ fn realistic_pod(index: usize, hundredths: usize) -> Value {
         },
         "spec": {
             "containers": [{
-                "name": "executor", "image": "example.com/spark:4.0.0", "args": ["executor"], "env": Vec::from_iter(environment),
+                "name": "executor", "image": "example.com/spark:4.0.0", "args": ["executor"], "env": environment.collect::<Vec<_>>(),
                 "resources": {"requests": {"cpu": "1", "memory": "4Gi"}, "limits": {"memory": "4Gi"}},
                 "volumeMounts": volumes.map(|name| json!({"name": name, "mountPath": format!("/opt/spark/{name}")})),
             }],
@@ -121,8 +121,8 @@ async fn time_operator(plane: &ControlPlane, operator: &mut Operator, pods: usiz
 
 /// Calls the validating webhook directly, 200 times a second.
 async fn webhook_p99(operator: &Operator, span: Duration) -> Duration {
-    let config =
-        Config { accept_invalid_certs: true, ..Config::new(format!("https://{}", operator.webhook).parse().unwrap()) };
+    let mut config = Config::new(format!("https://{}", operator.webhook).parse().unwrap());
+    config.accept_invalid_certs = true;
     let review = json!({"request": {"uid": "1", "namespace": "default", "object": realistic_pod(499, 1)}});
     let calling = async move {
         let (client, started, mut times) = (Client::try_from(config).unwrap(), Instant::now(), Vec::new());

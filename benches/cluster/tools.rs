@@ -18,7 +18,7 @@ pub async fn control_plane(count: usize) -> ControlPlane {
     let plane = ControlPlane::start(Programs::from_environment().await.unwrap(), parts).await.unwrap();
     post(&plane.client, "/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "default"}})).await;
     in_parallel(0..count, async |index| {
-        nodes::add(&plane.client, &format!("n{index}"), "cpu=32 memory=256Gi", "").await.unwrap()
+        nodes::add(&plane.client, &format!("n{index}"), "cpu=32 memory=256Gi", "").await.unwrap();
     })
     .await;
     plane

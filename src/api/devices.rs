@@ -45,17 +45,13 @@ impl From<&ResourceClaimSpec> for DeviceRequests {
 
 impl DeviceRequests {
     /// Alternatives count at their largest, since kube-scheduler chooses among them only after the release.
-    pub fn count<'a>(
-        &self,
-        claim: &str,
-        classes: impl Iterator<Item = (&'a Resource, &'a Devices)> + Clone,
-    ) -> Result<Amounts, Reason> {
+    pub fn count(&self, claim: &str, classes: &[(Resource, Devices)]) -> Result<Amounts, Reason> {
         let refuse = |problem: String| Cause::UncountableClaim.because(format!("its claim {claim} {problem}"));
         let mut total = Amounts::default();
         for alternatives in &self.0 {
             let mut most = Amounts::default();
             for (class, count) in alternatives {
-                let Some((resource, _)) = classes.clone().find(|(_, devices)| devices.class_name == *class) else {
+                let Some((resource, _)) = classes.iter().find(|(_, devices)| devices.class_name == *class) else {
                     return Err(refuse(format!(
                         "is for device class {class}, which no ResourceType counts. Create one with spec.devices: {{className: {class}, driver: DRIVER}}."
                     )));

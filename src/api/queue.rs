@@ -355,7 +355,7 @@ pub struct QueueStatus {
     /// The same figures for each declared partition.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partitions: BTreeMap<String, Figures>,
-    /// Running, Draining, Stopped, or NotReady while its pods are held.
+    /// Running, Draining, Stopped, or `NotReady` while its pods are held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
     /// Use, guarantee and ceiling in one line.

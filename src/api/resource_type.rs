@@ -52,7 +52,7 @@ pub struct ResourceTypeSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Devices {
-    /// The DeviceClass that claims name.
+    /// The `DeviceClass` that claims name.
     pub class_name: String,
     /// The driver whose ResourceSlices list the devices.
     pub driver: String,

@@ -50,13 +50,13 @@ pub fn write(value: &impl serde::Serialize) -> Result<String, Error> {
         let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
         block_indent = block_indent.filter(|outer| line.is_empty() || line.len() - line.trim_start().len() > *outer);
         text += indent;
-        text += &match rest.split_once(": ").or(rest.strip_suffix(':').map(|key| (key, ""))) {
+        let quoted = match rest.split_once(": ").or(rest.strip_suffix(':').map(|key| (key, ""))) {
             _ if block_indent.is_some() => rest.to_owned(),
             Some((key, "")) => quote(key) + ":",
             Some((key, value)) => format!("{}: {}", quote(key), quote(value)),
             None => quote(rest),
         };
-        text.push('\n');
+        text.extend([&quoted, "\n"]);
         if block_indent.is_none()
             && rest.rsplit(' ').next().is_some_and(|last| last.starts_with('|') && last.len() <= 3)
         {

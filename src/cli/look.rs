@@ -57,7 +57,9 @@ pub async fn own_namespace(client: &Client, namespace: &str) -> Result<(Model, V
     let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&ListParams::default()).await?.items;
     let mut model = Model::new("");
     model.core.set_time(now());
-    pods.iter().for_each(|pod| pod.clone().put(&mut model));
+    for pod in &pods {
+        pod.clone().put(&mut model);
+    }
     model.settle();
     Ok((model, pods))
 }

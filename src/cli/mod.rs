@@ -129,7 +129,7 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Nodes(command) => command.run(target).await?,
         Command::Apps(command) => command.run(target).await?,
         Command::Top(command) => command.run(target).await?,
-        Command::Why(command) => return command.run(target).await,
+        Command::Why(command) => return Box::pin(command.run(target)).await,
         Command::Ui(command) => command.run(target).await?,
         Command::Move(command) => command.run(target).await?,
         Command::Priority(command) => command.run(target).await?,
@@ -147,7 +147,7 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
                 .with_writer(std::io::stderr)
                 .init();
             options.namespace = target.namespace.clone().unwrap_or_else(|| "yarnq-system".into());
-            operator::run(connect(&target.connection).await?, options, stopped()?).await?;
+            Box::pin(operator::run(connect(&target.connection).await?, options, stopped()?)).await?;
         }
         Command::ReleaseAll => release_all::run(&connect(&target.connection).await?).await?,
         Command::Completion(command) => command.run(Arguments::command())?,

@@ -45,7 +45,7 @@ impl Why {
     pub(super) async fn run(self, target: &Target) -> Result<ExitCode> {
         let (client, namespace) = target.connect().await?;
         let Some(file) = &self.file else {
-            let answer = find(&client, &namespace, self.name.as_deref().unwrap_or_default()).await?;
+            let answer = Box::pin(find(&client, &namespace, self.name.as_deref().unwrap_or_default())).await?;
             self.output.print(&answer, || answer.to_string())?;
             return Ok(ExitCode::SUCCESS);
         };
@@ -138,9 +138,17 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod) -> Result<Answer
     match pod.annotation(keys::WAITING).filter(|note| leaders.iter().any(|cause| note.starts_with(cause))) {
         Some(note) if answer.state == "Waiting" => answer = answer.because(note),
         _ if answer.reason.as_deref() == Some("Starting") => {
-            answer.notes.push("If it still waits in a few seconds, check that the operator is running.".into())
+            answer.notes.push("If it still waits in a few seconds, check that the operator is running.".into());
         }
         _ => {}
+    }
+    if answer.state == "Running" && pod.is_driver() {
+        let ours = format!("involvedObject.uid={},source=yarnq,type=Warning", crate::api::uid_of(id));
+        let events =
+            Api::<Event>::namespaced(client.clone(), pod.namespace()).list(&ListParams::default().fields(&ours)).await;
+        let said =
+            events.into_iter().flatten().filter_map(|event| Some(format!("{}: {}", event.reason?, event.message?)));
+        answer.notes.extend(said);
     }
     if answer.state == "Released" {
         let status = Api::<WholePod>::namespaced(client.clone(), pod.namespace()).get(pod.name()).await?.status;

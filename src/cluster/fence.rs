@@ -34,7 +34,7 @@ impl Fence<'_> {
             let outcome = async { self.write().await.and(patch(self.client, &path, PatchKind::Merge, &probe).await) };
             match outcome.await {
                 Err(error) if attempt.is_multiple_of(100) => {
-                    tracing::warn!(error = describe(&error), "cannot raise the fence")
+                    tracing::warn!(error = describe(&error), "cannot raise the fence");
                 }
                 Err(error) if status_code(&error) != Some(404) => {}
                 _ => return,

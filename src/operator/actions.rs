@@ -1,16 +1,12 @@
 //! The leader's main loop: let the core decide, and carry out what it asks.
 
 use std::{
-    sync::{Arc, Mutex, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference, Pod},
-    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
     api::{DeleteParams, PostParams, Preconditions},
@@ -18,13 +14,13 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::{
     sync::Semaphore,
-    time::{Instant, MissedTickBehavior, sleep, timeout},
+    time::{MissedTickBehavior, sleep, timeout},
 };
 
 use super::leader::Leader;
 use crate::{
     api::{from_time, keys, uid_of},
-    cluster::{NAME, PatchKind, describe, patch, status_code},
+    cluster::{PatchKind, describe, patch, status_code},
     scheduler::{Action, Cause, PodRef, Reason, Release},
 };
 
@@ -35,23 +31,6 @@ const DECIDED_AHEAD: usize = 128;
 const TICK: Duration = Duration::from_millis(250);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(10);
-/// Events about waiting pods: how many at once, and how often one more is earned.
-const EVENT_BURST: u32 = 50;
-const EVENT_EVERY: Duration = Duration::from_millis(200);
-
-/// When the allowance of Events will be whole again.
-#[derive(Default)]
-pub(super) struct Events(Mutex<Option<Instant>>);
-
-impl Events {
-    pub fn allow(&self) -> bool {
-        let (Ok(mut whole_at), now) = (self.0.lock(), Instant::now()) else { return false };
-        let next = whole_at.map_or(now, |whole_at| whole_at.max(now)) + EVENT_EVERY;
-        let allowed = next <= now + EVENT_EVERY * EVENT_BURST;
-        *whole_at = if allowed { Some(next) } else { *whole_at };
-        allowed
-    }
-}
 
 pub(super) async fn run(leader: &Arc<Leader>) {
     let writers = Semaphore::new(WRITERS);
@@ -81,7 +60,7 @@ async fn carry_out(leader: &Leader, action: Action, writers: &Semaphore) {
     match action {
         Action::Evict { victims, reason } if !leader.options.observe => evict(leader, &victims, &reason).await,
         Action::Delete { pod, job, reason } if !leader.options.observe => {
-            delete(leader, &pod, job.as_deref(), &reason).await
+            delete(leader, &pod, job.as_deref(), &reason).await;
         }
         Action::Report(notice) => {
             leader.metrics.notice(notice.reason.cause);
@@ -206,39 +185,4 @@ fn is_done<T>(outcome: Result<T, kube::Error>, pod: &PodRef) -> bool {
 
 pub(super) fn pod_path(pod: &PodRef) -> String {
     format!("/api/v1/namespaces/{}/pods/{}", pod.namespace, pod.name)
-}
-
-impl Leader {
-    /// Records an Event on a pod. One that is lost is not missed enough to retry.
-    pub async fn report(&self, pod: &PodRef, reason: &Reason) {
-        let (now, namespace) = (Some(Time(Timestamp::now())), Some(pod.namespace.to_string()));
-        let expected = reason.cause.is_passing() || reason.cause == Cause::WouldPreempt;
-        let event = Event {
-            metadata: ObjectMeta {
-                generate_name: Some(format!("{NAME}-")),
-                namespace: namespace.clone(),
-                ..ObjectMeta::default()
-            },
-            involved_object: ObjectReference {
-                api_version: Some("v1".into()),
-                kind: Some("Pod".into()),
-                name: Some(pod.name.to_string()),
-                namespace,
-                uid: Some(uid_of(pod.id)),
-                ..ObjectReference::default()
-            },
-            reason: Some(reason.cause.to_string()),
-            message: Some(reason.message.chars().take(1024).collect()),
-            type_: Some(if expected { "Normal" } else { "Warning" }.into()),
-            source: Some(EventSource { component: Some(NAME.into()), host: None }),
-            first_timestamp: now.clone(),
-            last_timestamp: now,
-            count: Some(1),
-            ..Event::default()
-        };
-        let events = Api::<Event>::namespaced(self.client.clone(), &pod.namespace);
-        if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, events.create(&PostParams::default(), &event)).await {
-            tracing::debug!(error = describe(&error), "cannot record an event");
-        }
-    }
 }

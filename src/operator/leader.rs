@@ -11,7 +11,7 @@ use std::{
 use kube::Client;
 use tokio::time::{Instant, sleep};
 
-use super::{Options, actions, auto_queues, metrics::Metrics, reasons, status};
+use super::{Options, actions, auto_queues, events, metrics::Metrics, reasons, status};
 use crate::cluster::{
     Mirror, describe,
     lease::{Elector, Term},
@@ -36,7 +36,7 @@ pub(super) struct Leader {
     pub epoch: i32,
     /// Releases that are decided and not yet written.
     pub releasing: AtomicUsize,
-    pub events: actions::Events,
+    pub events: events::Allowance,
 }
 
 impl std::ops::Deref for Leader {
@@ -63,12 +63,13 @@ impl Context {
     pub async fn campaign(&self, elector: &Elector, mut held: Option<Term>) {
         loop {
             let current = held.is_some();
-            let mut term = match held.take() {
-                Some(term) => term,
-                None => tokio::select! {
+            let mut term = if let Some(term) = held.take() {
+                term
+            } else {
+                tokio::select! {
                     term = elector.acquire() => term,
                     () = self.follow() => return,
-                },
+                }
             };
             let (epoch, fence) = (term.epoch, elector.fence(term.epoch));
             let leading = async {
@@ -120,7 +121,7 @@ impl Context {
             context: self.clone(),
             epoch,
             releasing: AtomicUsize::new(0),
-            events: actions::Events::default(),
+            events: events::Allowance::default(),
         });
         tokio::join!(
             actions::run(&leader),

@@ -63,10 +63,12 @@ impl Metrics {
         registry.register("webhook_duration_seconds", "Time to answer an admission request", metrics.webhooks.clone());
         // A counter that first appears at 1 shows no increase.
         let causes = [Cause::Preempted, Cause::GangStranded, Cause::Unplaced, Cause::LifetimeExceeded, Cause::Killed];
-        causes.into_iter().for_each(|cause| drop(metrics.evictions.get_or_create(&by_reason(cause))));
-        [Cause::Unplaced, Cause::WouldPreempt]
-            .into_iter()
-            .for_each(|cause| drop(metrics.notices.get_or_create(&by_reason(cause))));
+        for cause in causes {
+            drop(metrics.evictions.get_or_create(&by_reason(cause)));
+        }
+        for cause in [Cause::Unplaced, Cause::WouldPreempt] {
+            drop(metrics.notices.get_or_create(&by_reason(cause)));
+        }
         metrics
     }
 

@@ -3,6 +3,7 @@
 
 mod actions;
 mod auto_queues;
+mod events;
 mod leader;
 mod metrics;
 mod reasons;
@@ -111,23 +112,30 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
         let tls = tls?;
         let observer = metrics.clone();
         let observer = Box::new(move |path, took, refusal| observer.webhook(path, took, refusal));
-        let webhooks = Webhooks::new(mirror.clone(), client.clone(), options.observe, observer).router();
+        let (refused_workers, notices) = tokio::sync::mpsc::channel(256);
+        tasks.spawn(context.clone().report_refused_workers(notices));
+        let webhooks =
+            Webhooks::new(mirror.clone(), client.clone(), options.observe, observer, refused_workers).router();
         let server = axum_server::from_tcp(listen(options.webhook_addr)?)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor));
         let server = server.handle(handle.clone()).serve(webhooks.into_make_service());
-        tasks.spawn(async { drop(server.await) });
+        let server = tokio::spawn(server);
         tasks.spawn(reload_certificate(tls, pair));
         ready.store(true, Ordering::Relaxed);
         tracing::info!(webhooks = %options.webhook_addr, "ready");
-        Ok::<_, Error>((term, watches))
+        Ok::<_, Error>((term, watches, server))
     };
     let mut stop = std::pin::pin!(stop);
-    let (term, mut watches) = tokio::select! {
+    let (term, mut watches, mut server) = tokio::select! {
         started = working => started?,
-        () = &mut stop => return Ok(elector.resign().await),
+        () = &mut stop => return {
+            let _: () = elector.resign().await;
+            Ok(())
+        },
     };
     tokio::select! {
         () = context.campaign(&elector, term) => return Err(Error::TaskEnded),
+        _ = &mut server => return Err(Error::TaskEnded),
         _ = tasks.join_next() => return Err(Error::TaskEnded),
         _ = watches.join_next() => return Err(Error::TaskEnded),
         () = stop => {}
@@ -137,7 +145,7 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
     context.hand_over(&elector).await;
     tokio::time::sleep(options.shutdown_delay).await;
     handle.graceful_shutdown(Some(Duration::from_secs(2)));
-    tasks.join_next().await;
+    drop(server.await);
     Ok(())
 }
 
@@ -151,7 +159,12 @@ async fn load(client: &Client, mirror: &Arc<Mirror>, namespace: &str, watches: &
     mirror.load(client, Scope::Operator, watches).await?;
     loop {
         match saved_nodes::load(client, namespace).await {
-            Ok(memory) => return Ok(mirror.lock().core.recall_nodes(memory)),
+            Ok(memory) => {
+                return {
+                    mirror.lock().core.recall_nodes(memory);
+                    Ok(())
+                };
+            }
             Err(error) => tracing::warn!(error = describe(&error), "cannot load the saved nodes"),
         }
         tokio::time::sleep(Duration::from_secs(1)).await;

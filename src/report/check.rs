@@ -39,7 +39,8 @@ impl Manifests {
                 _ if kind == "Node" => parse(object).map(|node| manifests.nodes.push(node)),
                 // Other projects have a kind Queue too.
                 _ if !version.starts_with("yarnq") && (crd.is_none() || version.contains('/')) => {
-                    Ok(manifests.others += 1)
+                    let _: () = manifests.others += 1;
+                    Ok(())
                 }
                 None => Err("is not one of yarnq's kinds: Queue, ResourceType, ContainerAsk".into()),
                 Some(_) if version != "yarnq.io/v1alpha1" => Err("apiVersion must be yarnq.io/v1alpha1".into()),

@@ -9,9 +9,9 @@ pub fn clean(text: &str) -> String {
     let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().fold(String::new(), |mut cleaned, c| {
         if acts(c) {
-            cleaned.extend(c.escape_default())
+            cleaned.extend(c.escape_default());
         } else {
-            cleaned.push(c)
+            cleaned.push(c);
         }
         cleaned
     })

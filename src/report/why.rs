@@ -41,7 +41,7 @@ pub struct Limit {
     resource: Resource,
     asked: String,
     used: String,
-    limit: String,
+    allowed: String,
     /// Unset if there is enough in all, but not where it is needed.
     to_free: Option<String>,
 }
@@ -95,8 +95,8 @@ impl Answer {
             .checked_sub(*limit)
             .filter(|short| *short > 0)
             .map(|short| resource.abbreviate(short));
-        let [asked, used, limit] = [asked, used, limit].map(|amount| resource.abbreviate(*amount));
-        self.limit = Some(Limit { queue: queue.clone(), resource: resource.clone(), asked, used, limit, to_free });
+        let [asked, used, allowed] = [asked, used, limit].map(|amount| resource.abbreviate(*amount));
+        self.limit = Some(Limit { queue: queue.clone(), resource: resource.clone(), asked, used, allowed, to_free });
         self
     }
 }
@@ -140,10 +140,10 @@ impl fmt::Display for Answer {
             )?;
         }
         let mut rows = Vec::new();
-        if let Some(Limit { queue, resource, asked, used, limit, to_free }) = &self.limit {
+        if let Some(Limit { queue, resource, asked, used, allowed, to_free }) = &self.limit {
             rows.push(vec![
                 "  Limit:".into(),
-                format!("{used} of {limit} {resource} is in use in {queue}, and it needs {asked}"),
+                format!("{used} of {allowed} {resource} is in use in {queue}, and it needs {asked}"),
             ]);
             rows.push(vec![
                 "  To start:".into(),

@@ -202,7 +202,7 @@ impl Scheduler {
             let rank = first.map(|turn| self.rank(app, group.driver, *turn));
             let wanted = rank.map(|rank| (self.line_for(id, group), rank));
             if wanted != group.filed {
-                self.move_in_lines(group.filed.take(), wanted.clone());
+                self.move_in_lines(group.filed.as_ref(), wanted.clone());
                 group.filed = wanted;
             }
             !group.waiting.is_empty()

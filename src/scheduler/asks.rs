@@ -166,7 +166,9 @@ impl Scheduler {
         let current = specs
             .filter_map(|spec| Some(AskSpec { state: self.ask_state(&spec.namespace, &spec.name)?.0, ..spec.clone() }));
         let current: Vec<_> = current.collect();
-        current.iter().for_each(|spec| self.remove_ask(&spec.namespace, &spec.name));
+        for spec in &current {
+            self.remove_ask(&spec.namespace, &spec.name);
+        }
         current
     }
 

@@ -25,7 +25,7 @@ impl Scheduler {
                     .inspect(|holding| books.entry((account, holding.partition)).or_default().enter(work, Sign::Plus));
             }
             work.holding.inspect(|holding| {
-                users.entry((app.account, holding.partition, app.user.clone())).or_default().enter(work, Sign::Plus)
+                users.entry((app.account, holding.partition, app.user.clone())).or_default().enter(work, Sign::Plus);
             });
         }
         for (id, account) in &self.ledger.accounts {

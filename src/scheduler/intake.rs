@@ -31,7 +31,8 @@ impl Scheduler {
             return;
         }
         self.version += 1;
-        let same_charge = work.spec.role == spec.role
+        let same_charge = (&work.spec.role, &work.spec.namespace, work.spec.created)
+            == (&spec.role, &spec.namespace, spec.created)
             && work.spec.demand.request == spec.demand.request
             && work.spec.gone_by == spec.gone_by;
         if same_charge && work.holding.is_some() && !spec.is_waiting() {
@@ -174,7 +175,9 @@ impl Scheduler {
         }
         if partition(before) != partition(after) {
             for (partition, sign) in [(partition(after), Sign::Plus), (partition(before), Sign::Minus)] {
-                partition.into_iter().for_each(|partition| self.enter_running(id, partition, sign));
+                if let Some(partition) = partition {
+                    self.enter_running(id, partition, sign);
+                }
             }
         }
         if let Some((node, kind)) = seat(before).filter(|_| moved) {
@@ -195,11 +198,15 @@ impl Scheduler {
         // With this as a second occupant, a node that is no longer registered keeps its slot meanwhile.
         let anchor = holding.and_then(|holding| holding.seat).map(|(node, _)| node);
         let nothing = crate::resources::Amounts::NONE;
-        anchor.into_iter().for_each(|node| self.nodes.seat(node, id, Seat::Planned, nothing));
+        if let Some(node) = anchor {
+            self.nodes.seat(node, id, Seat::Planned, nothing);
+        }
         self.set_holding(id, None);
         self.works.get_mut(&id).map(Box::as_mut).map(change);
         self.set_holding(id, holding);
-        anchor.into_iter().for_each(|node| self.nodes.unseat(node, id, Seat::Planned, nothing));
+        if let Some(node) = anchor {
+            self.nodes.unseat(node, id, Seat::Planned, nothing);
+        }
         self.refile(self.works[&id].app);
     }
 

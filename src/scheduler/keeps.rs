@@ -102,7 +102,9 @@ impl Scheduler {
                     let Some(ahead) = self.descend(account, partition, &BTreeSet::from([shape])) else { continue };
                     let Some(first) = self.lines.all[ahead].first() else { continue };
                     let holder = self.candidate(first, &self.lines.all[ahead].key, partition);
-                    if !self.is_overtaken(ahead, &holder, line, passer, resource) {
+                    // A preemptor already has its room, on the nodes of its victims.
+                    let claims = self.keeps.get(&first).is_some_and(|keep| keep.victims.is_some());
+                    if claims || !self.is_overtaken(ahead, &holder, line, passer, resource) {
                         continue;
                     }
                     let near = placement.first().map_or(0, |(_, node, _)| *node);
@@ -116,7 +118,7 @@ impl Scheduler {
                         }
                         // It was closed here before anyone found that it is blocked lower down as well.
                         Err(block @ (Block::UserApps { .. } | Block::UserCap { .. })) => {
-                            self.set_aside(ahead, &holder, block, None)
+                            self.set_aside(ahead, &holder, block, None);
                         }
                         Err(block @ Block::Ceiling { account: at, .. })
                             if self.ledger[at].lineage.contains(&account) =>

@@ -141,8 +141,8 @@ impl Scheduler {
         })
     }
 
-    pub(super) fn move_in_lines(&mut self, from: Option<(LineId, Rank)>, to: Option<(LineId, Rank)>) {
-        if let Some((id, rank)) = &from {
+    pub(super) fn move_in_lines(&mut self, from: Option<&(LineId, Rank)>, to: Option<(LineId, Rank)>) {
+        if let Some((id, rank)) = from {
             self.lines.all[*id].ranks.remove(rank);
         }
         if let Some((id, rank)) = to {
@@ -155,7 +155,7 @@ impl Scheduler {
             }
             self.relist(id);
         }
-        if let Some((id, _)) = from {
+        if let Some(&(id, _)) = from {
             self.relist(id);
             if self.lines.all[id].ranks.is_empty() {
                 self.close_line(id);

@@ -66,7 +66,7 @@ impl Scheduler {
     fn avoided(&self, work: &Work, partition: PartitionId, own: &NodeSet) -> Vec<NodeId> {
         let (demand, preempts) = (&work.spec.demand, self.could_preempt(work));
         let keeps = self.ledger.book(ROOT, partition).keeps.iter().map(|holder| &self.keeps[holder].nodes);
-        if !preempts && self.nodes.kept.is_empty() && keeps.clone().all(|nodes| nodes.is_empty()) {
+        if !preempts && self.nodes.kept.is_empty() && keeps.clone().all(std::collections::BTreeMap::is_empty) {
             return Vec::new();
         }
         let kept = keeps.clone().flat_map(|nodes| nodes.keys().copied()).collect::<NodeSet>().or(&self.nodes.kept);

@@ -100,11 +100,6 @@ impl Scheduler {
         self.regroup_gangs();
     }
 
-    /// Whether a change to the nodes has yet to reach the guarantees.
-    pub fn is_settled(&self) -> bool {
-        self.stale.edited.is_empty() && self.nodes.changes == Changes::default()
-    }
-
     fn rebuild_tree(&mut self) {
         let mut tree = Tree::new(&self.declared, &self.types);
         // A mistake in root must not take the partitions away from under running pods.
@@ -151,7 +146,9 @@ impl Scheduler {
                 .entry(id)
                 .and_modify(|work| (work.spec.stage, work.assumed) = (super::Stage::Waiting, Some(release)));
         }
-        asks.into_iter().for_each(|ask| self.update_ask(ask));
+        for ask in asks {
+            self.update_ask(ask);
+        }
     }
 
     fn unseat_from_lost_pools(&mut self) {

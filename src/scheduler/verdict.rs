@@ -181,7 +181,7 @@ impl Scheduler {
             match self.gangs.all.get(&key) {
                 Some(gang) if !gang.running.is_empty() => return smallvec::smallvec![(size, 1)],
                 Some(gang) if applicant.copies == 1 && gang.waiting.len() < tag.size => {
-                    bundle = self.bundle_of(gang.waiting.iter().map(|(.., id)| *id))
+                    bundle = self.bundle_of(gang.waiting.iter().map(|(.., id)| *id));
                 }
                 _ => {}
             }

@@ -141,7 +141,9 @@ impl<'a> Trial<'a> {
                         .is_some()
                 });
                 let (_, node, units) = options.into_iter().min_by_key(|(cost, ..)| *cost)?;
-                units.into_iter().for_each(|unit| self.take(unit));
+                for unit in units {
+                    self.take(unit);
+                }
                 *self.nodes.entry(node).or_default() += request;
             }
         }
@@ -167,7 +169,9 @@ impl<'a> Trial<'a> {
                 self.reprieve(before, |trial| trial.lacks_on(node, &wanted).is_empty());
             }
             let units = self.taken.split_off(before);
-            units.iter().for_each(|unit| self.enter(unit, Sign::Minus));
+            for unit in &units {
+                self.enter(unit, Sign::Minus);
+            }
             enough.then(|| (units.iter().map(|unit| unit.cost).fold(Cost::default(), Cost::and), units))
         });
         options.into_iter().flatten().min_by_key(|(cost, _)| *cost)

@@ -196,10 +196,10 @@ impl Scheduler {
         };
         match &queue.standing {
             Standing::Invalid { queue, error } => {
-                note("Invalid", vec![format!("{queue}: {error}")], "{}. Its pods are held.")
+                note("Invalid", vec![format!("{queue}: {error}")], "{}. Its pods are held.");
             }
             Standing::Orphaned { missing } => {
-                note("ParentMissing", vec![missing.to_string()], "There is no queue {}. Pods are held until there is.")
+                note("ParentMissing", vec![missing.to_string()], "There is no queue {}. Pods are held until there is.");
             }
             Standing::Sound | Standing::AutoCreatable | Standing::Missing => {}
         }

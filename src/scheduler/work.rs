@@ -53,6 +53,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a pod")]
 pub struct Tenancy {
     pub queue: Name,
     /// The queue as its submitter wrote it.
@@ -188,10 +189,6 @@ impl Work {
 
     pub fn is_pod(&self) -> bool {
         !self.marks.is_slot
-    }
-
-    pub fn is_unplaced(&self) -> bool {
-        self.marks.unplaced
     }
 
     pub fn charge(&self) -> &Amounts {

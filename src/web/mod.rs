@@ -57,16 +57,23 @@ pub async fn serve(listener: TcpListener, mirror: Arc<Mirror>, hosts: Vec<String
         .with_state(site.clone());
     let sampling = async {
         loop {
-            let mut model = site.mirror.lock();
-            model.core.advance(0);
-            site.history.lock().iter_mut().for_each(|history| history.sample(&model.core));
-            drop(model);
+            site.sample();
             tokio::time::sleep(history::INTERVAL).await;
         }
     };
     tokio::select! {
         outcome = axum::serve(listener, router).into_future() => outcome,
         () = sampling => Ok(()),
+    }
+}
+
+impl Site {
+    fn sample(&self) {
+        let mut model = self.mirror.lock();
+        model.core.advance(0);
+        if let Ok(mut history) = self.history.lock() {
+            history.sample(&model.core);
+        }
     }
 }
 

@@ -156,9 +156,9 @@ impl Plot {
         let top = samples.iter().map(|(_, amount)| *amount).fold(ceiling, u64::max);
         let x = |time| (1000.0 - core.now().since(time).min(span).div_duration_f64(span) * 1000.0).round() / 10.0;
         let mut line = format!("M{} {}", x(samples[0].0), 100.0 - percent(samples[0].1, top));
-        samples.iter().for_each(|(time, amount)| {
-            write!(line, "H{}V{:.1}", x(*time), 100.0 - percent(*amount, top)).unwrap_or_default()
-        });
+        for (time, amount) in &samples {
+            write!(line, "H{}V{:.1}", x(*time), 100.0 - percent(*amount, top)).unwrap_or_default();
+        }
         Plot {
             resource: resource.clone(),
             used: resource.abbreviate(used),

@@ -28,10 +28,12 @@ const REMEMBERED_OWNERS: usize = 4096;
 /// Well inside the time that the API server gives a webhook.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+type OwnerAndQueue = (String, Option<Name>);
+
 pub(super) struct Lookup {
     client: Client,
     /// By owner UID and queue label: a workload's submitter changes only with its queue.
-    submitters: Mutex<Map<(String, Option<Name>), Option<Identity>>>,
+    submitters: Mutex<Map<OwnerAndQueue, Option<Identity>>>,
 }
 
 impl Lookup {

@@ -1,4 +1,4 @@
-//! The admission webhooks. They read the model and write nothing, so every replica serves them.
+//! The admission webhooks. They read the model and reserve nothing, so every replica serves them.
 //!
 //! The chart decides which requests come to which path. [`Hook`] lists the paths.
 
@@ -24,10 +24,11 @@ use axum::{
 };
 use kube::Client;
 use review::{Admitted, Refusal, Request};
+use tokio::sync::mpsc::Sender;
 
 use crate::{
     cluster::{Mirror, Model},
-    scheduler::{Applicant, Cause, Reason},
+    scheduler::{Applicant, Cause, Notice, Reason},
 };
 
 /// An update carries two objects, each of which the API server holds to 3 MiB.
@@ -81,11 +82,19 @@ pub struct Webhooks {
     /// Warn of what would be refused or held, and let everything run.
     observe_only: bool,
     observer: Observer,
+    /// For the driver of each refused worker: its submitter never sees the refusal itself.
+    refused_workers: Sender<Notice>,
 }
 
 impl Webhooks {
-    pub fn new(mirror: Arc<Mirror>, client: Client, observe_only: bool, observer: Observer) -> Self {
-        Webhooks { mirror, lookup: lookup::Lookup::new(client), observe_only, observer }
+    pub fn new(
+        mirror: Arc<Mirror>,
+        client: Client,
+        observe_only: bool,
+        observer: Observer,
+        refused_workers: Sender<Notice>,
+    ) -> Self {
+        Webhooks { mirror, lookup: lookup::Lookup::new(client), observe_only, observer, refused_workers }
     }
 
     pub fn router(self) -> Router {
@@ -100,7 +109,7 @@ impl Webhooks {
         routes.layer(DefaultBodyLimit::max(MAX_BODY)).with_state(Arc::new(self))
     }
 
-    /// Answers one AdmissionReview, or says why `body` is not one.
+    /// Answers one `AdmissionReview`, or says why `body` is not one.
     pub async fn answer(&self, hook: Hook, body: &[u8]) -> Result<(Vec<u8>, Option<Cause>), serde_json::Error> {
         let request = Request::parse(body)?;
         let mut outcome = self.decide(hook, &request).await;

@@ -13,7 +13,7 @@ use crate::{
     api::{Pod, id_of, keys, markers},
     cluster::{Model, model::Creator, now},
     resources::ResourceTypes,
-    scheduler::{Applicant, Cause, Reason},
+    scheduler::{Applicant, Cause, Notice, Reason},
 };
 
 const WORKLOAD_CONTROLLERS: [&str; 4] =
@@ -88,7 +88,14 @@ impl Webhooks {
         let demand = model.demand_of(&pod, &devices)?;
         let continues = by_controller && model.continues_job(&pod, &tenancy);
         let applicant = Applicant { continues, ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller) };
-        Ok(self.admit(&model, request, &applicant)?)
+        self.admit(&model, request, &applicant).map_err(|reason| {
+            let driver = model.core.app_of(namespace, &tenancy).and_then(|app| model.core.work(app.driver()?));
+            if let Some(driver) = driver.filter(|_| !request.dry_run && !self.observe_only) {
+                let reason = reason.cause.because(format!("one of its workers was refused: {}", reason.message));
+                drop(self.refused_workers.try_send(Notice { pod: driver.pod(), reason }));
+            }
+            reason.into()
+        })
     }
 
     pub(super) fn validate_resize(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {

@@ -1,4 +1,4 @@
-//! An AdmissionReview and its reply. Objects stay as text until a hook knows what to read them as.
+//! An `AdmissionReview` and its reply. Objects stay as text until a hook knows what to read them as.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +23,8 @@ pub(super) struct Request<'a> {
     uid: Name,
     #[serde(default)]
     pub namespace: Name,
+    #[serde(default)]
+    pub dry_run: bool,
     #[serde(default)]
     user_info: UserInfo,
     options: Option<Options>,

@@ -95,7 +95,7 @@ pub(super) fn read(
             || Inherited { labels: reader.labels.clone(), by_priority: false },
             |parent: usize| Inherited::clone(&inherited[parent]),
         );
-        inherited.push(reader.queue(draft, index, above)?);
+        inherited.push(reader.queue(draft, index, &above)?);
     }
     reader.globals(draft)?;
     super::shares::compare(properties, draft, reader.notes)?;
@@ -112,10 +112,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn queue(&mut self, draft: &mut Draft, index: usize, above: Inherited) -> Result<Inherited, Error> {
+    fn queue(&mut self, draft: &mut Draft, index: usize, above: &Inherited) -> Result<Inherited, Error> {
         let queue = &mut draft.queues[index];
         let keys = self.keys(&queue.yarn_path);
-        let mut own = Inherited { labels: self.accessible(&keys, &above.labels), ..above };
+        let mut own = Inherited { labels: self.accessible(&keys, &above.labels), by_priority: above.by_priority };
         queue.spec.auto_create = self.auto_create(&queue.yarn_path, &own.labels)?;
         let is_leaf = index != ROOT && queue.children.is_empty() && queue.spec.auto_create.is_none();
         let mut settings = self.settings(&keys, is_leaf, &own.labels, "0%")?;
@@ -248,15 +248,9 @@ impl<'a> Reader<'a> {
         } else {
             either("maximum-am-resource-percent")?
         };
-        if share.is_some_and(|share| share > 1.0) {
-            let setting = keys.get("maximum-am-resource-percent").or(global.get("maximum-am-resource-percent"));
-            setting.into_iter().for_each(|setting| {
-                self.notes.add(
-                    NoteKind::Warning,
-                    setting,
-                    "despite its name it is a fraction, so above 1 it is no limit",
-                )
-            });
+        let setting = keys.get("maximum-am-resource-percent").or(global.get("maximum-am-resource-percent"));
+        if let Some(setting) = setting.filter(|_| share.is_some_and(|share| share > 1.0)) {
+            self.notes.add(NoteKind::Warning, setting, "despite its name it is a fraction, so above 1 it is no limit");
         }
         apps.max_driver_percent = Some(scalar(share.unwrap_or(0.1).clamp(0.0, 1.0) * 100.0, ""));
         Ok(())
@@ -312,7 +306,7 @@ impl<'a> Reader<'a> {
             return Ok(each.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect());
         };
         older.for_each(|(ignored, _)| {
-            self.notes.add(NoteKind::Dropped, ignored, "YARN ignored it too, since maximum-allocation is set")
+            self.notes.add(NoteKind::Dropped, ignored, "YARN ignored it too, since maximum-allocation is set");
         });
         let most = self.types.vector(vector.text(), Gigabyte::Binary, vector, self.notes)?;
         self.note_omissions(vector, &most);

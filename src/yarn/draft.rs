@@ -47,7 +47,9 @@ impl Draft {
         let mut taken: Set<String> =
             names.iter().filter(|name| path::is_legal(name)).map(|name| (*name).into()).collect();
         let mut rivals: Map<String, usize> = Map::default();
-        names.iter().for_each(|name| *rivals.entry(path::plain(name)).or_default() += 1);
+        for name in names {
+            *rivals.entry(path::plain(name)).or_default() += 1;
+        }
         let mut added = Vec::new();
         for name in names {
             let mut level = match path::plain(name) {

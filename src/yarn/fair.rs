@@ -51,7 +51,7 @@ pub(super) fn read(
         None => reader.default_policy(
             flag("allow-undeclared-pools")? != Some(false),
             flag("user-as-default-queue")? != Some(false),
-        )?,
+        ),
     }
     reader.draft.settle_access(properties.flag("yarn.acl.enable")?, reader.notes);
     let text =
@@ -102,7 +102,7 @@ impl Reader<'_> {
             match element.name.as_str() {
                 "queue" | "pool" | "queuePlacementPolicy" | "queueMaxAppsDefault" | "queueMaxResourcesDefault" => {}
                 "defaultQueueSchedulingPolicy" | "defaultQueueSchedulingMode" => {
-                    self.setting(ROOT, "schedulingPolicy", element)?
+                    self.setting(ROOT, "schedulingPolicy", element)?;
                 }
                 "queueMaxAMShareDefault" => self.setting(ROOT, "maxAMShare", element)?,
                 "defaultFairSharePreemptionTimeout"
@@ -111,7 +111,7 @@ impl Reader<'_> {
                     self.setting(ROOT, "fairSharePreemptionTimeout", element)?;
                 }
                 "userMaxAppsDefault" => {
-                    self.settings(ROOT).users.get_or_insert_default().max_running_apps = values::limit(whole(element)?)
+                    self.settings(ROOT).users.get_or_insert_default().max_running_apps = values::limit(whole(element)?);
                 }
                 "user" => {
                     let text = format!(
@@ -175,7 +175,7 @@ impl Reader<'_> {
             ),
             "maxResources" => {
                 self.settings(index).capacities.max_capacity =
-                    self.resources(element, index != ROOT && self.draft.queues[index].parent != Some(ROOT))?
+                    self.resources(element, index != ROOT && self.draft.queues[index].parent != Some(ROOT))?;
             }
             "maxChildResources" => {
                 let ceiling = self.resources(element, index != ROOT)?;
@@ -183,7 +183,7 @@ impl Reader<'_> {
             }
             "maxContainerAllocation" => self.settings(index).max_allocation = self.resources(element, false)?,
             "maxRunningApps" => {
-                self.settings(index).apps.get_or_insert_default().max_running = values::limit(whole(element)?)
+                self.settings(index).apps.get_or_insert_default().max_running = values::limit(whole(element)?);
             }
             "maxAMShare" => {
                 let share = Some(number(element)?).filter(|share| (0.0..=1.0).contains(share)).unwrap_or(1.0);
@@ -201,20 +201,27 @@ impl Reader<'_> {
                     "fifo" if index != ROOT || element.name.starts_with("default") => Ordering::Fifo,
                     "fair" | "drf" if is_parent && !element.name.starts_with("default") => return Ok(()),
                     "fair" | "drf" => Ordering::Fair,
-                    _ => return Ok(drop("the ordering is Fifo or Fair")),
+                    _ => {
+                        return {
+                            let _: () = drop("the ordering is Fifo or Fair");
+                            Ok(())
+                        };
+                    }
                 };
                 let inherited = self.draft.queues[ROOT].spec.settings.ordering.filter(|_| index != ROOT);
                 self.settings(index).ordering = Some(ordering).filter(|ordering| Some(*ordering) != inherited);
             }
             "aclSubmitApps" | "aclAdministerApps" => {
                 let (access, doubt) = values::access(&element.text);
-                doubt.into_iter().for_each(|doubt| self.notes.add(NoteKind::Warning, subject(element), doubt));
+                if let Some(doubt) = doubt {
+                    self.notes.add(NoteKind::Warning, subject(element), doubt);
+                }
                 let settings = self.settings(index);
                 *if name == "aclSubmitApps" { &mut settings.submit } else { &mut settings.administer } = Some(access);
             }
             "allowPreemptionFrom" => {
                 self.settings(index).preemption.get_or_insert_default().preemptible =
-                    Some(element.text.trim().eq_ignore_ascii_case("true"))
+                    Some(element.text.trim().eq_ignore_ascii_case("true"));
             }
             "fairSharePreemptionTimeout" | "minSharePreemptionTimeout" => {
                 let (after, reclaim) = (
@@ -301,14 +308,13 @@ impl Reader<'_> {
         });
     }
 
-    fn default_policy(&mut self, creates: bool, per_user: bool) -> Result<(), Error> {
+    fn default_policy(&mut self, creates: bool, per_user: bool) {
         if creates {
             self.auto_create(ROOT);
         }
         self.add_rule(Some("{specified}".into()));
         per_user.then(|| self.add_rule(Some("root.{user}".into())));
         self.add_rule(Some("root.default".into()));
-        Ok(())
     }
 
     fn rule(&mut self, rule: &Element) -> Result<(), Error> {

@@ -116,18 +116,20 @@ pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
     match allocations.split_first() {
         Some((first, others)) if fair || !has_capacity => {
             fair::read(first, &properties, &mut types, &mut draft, &mut notes)?;
-            others.iter().for_each(|other| {
+            for other in others {
                 notes.add(
                     NoteKind::Dropped,
                     &other.place,
                     format!("only one allocation file is read, and that is {}", first.place),
-                )
-            });
+                );
+            }
         }
         _ => {
             let why =
                 "the CapacityScheduler's settings were imported instead; yarn.resourcemanager.scheduler.class decides";
-            allocations.iter().for_each(|unused| notes.add(NoteKind::Dropped, &unused.place, why));
+            for unused in &allocations {
+                notes.add(NoteKind::Dropped, &unused.place, why);
+            }
             if has_capacity {
                 capacity::read(&properties, &mut types, &mut draft, &mut notes)?;
             }

@@ -23,7 +23,9 @@ pub(super) struct Property {
 impl Properties {
     pub fn new(files: &[Element], notes: &mut Notes) -> Result<Self, Error> {
         let mut all = BTreeMap::new();
-        files.iter().for_each(|file| collect(file, &mut all, notes));
+        for file in files {
+            collect(file, &mut all, notes);
+        }
         let mut properties = Properties(all);
         // Other settings may refer to anything, and to secrets; they are none of our business.
         let ours = properties

@@ -47,7 +47,10 @@ pub(super) fn compare(properties: &Properties, draft: &mut Draft, notes: &mut No
                 .map(|child| &draft.queues[*child])
                 .filter(|child| child.children.is_empty() && !child.spec.settings.partitions.contains_key(label));
             barred.for_each(|child| {
-                warn(format!("{} may not use partition {label}, so it is given a ceiling of 0% there", child.yarn_path))
+                warn(format!(
+                    "{} may not use partition {label}, so it is given a ceiling of 0% there",
+                    child.yarn_path
+                ));
             });
         }
     }

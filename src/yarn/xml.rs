@@ -1,4 +1,4 @@
-//! XML files as plain trees, with their XIncludes filled in.
+//! XML files as plain trees, with their `XIncludes` filled in.
 
 use std::{
     fs::File,

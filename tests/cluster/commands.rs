@@ -24,7 +24,7 @@ fn set_up(c: &Cluster) {
 }
 
 fn squeezed(text: &str) -> String {
-    Vec::from_iter(text.split(' ').filter(|word| !word.is_empty())).join(" ")
+    text.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 fn listings_show_the_cluster_in_every_format(c: &mut Cluster) {

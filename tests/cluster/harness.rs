@@ -379,7 +379,7 @@ impl Drop for Cluster {
             let pods =
                 self.kubectl_as("admin", &format!("get pods -A -o custom-columns={columns}"), "").unwrap_or_default();
             let log = self.operator.process.as_ref().map(yarnq::sandbox::Process::log).unwrap_or_default();
-            eprintln!("{pods:.4000}\n{}", Vec::from_iter(log.lines().rev().take(5)).join("\n"));
+            eprintln!("{pods:.4000}\n{}", log.lines().rev().take(5).collect::<Vec<_>>().join("\n"));
         }
     }
 }

@@ -193,11 +193,10 @@ fn applying_the_rendered_chart_again_disturbs_nothing(c: &mut Cluster) {
     };
     let versions = || {
         let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,secret/yarnq-tls,crds,deployments";
-        Vec::from_iter(
-            kinds
-                .split(',')
-                .map(|kind| c.kubectl(&format!("get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}"))),
-        )
+        kinds
+            .split(',')
+            .map(|kind| c.kubectl(&format!("get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}")))
+            .collect::<Vec<_>>()
     };
     let manifests = render();
     assert_eq!(render(), manifests);

@@ -67,8 +67,10 @@ fn promtool_accepts_the_metrics_and_the_rules(c: &mut Cluster) {
             .map(String::from)
             .collect()
     };
-    let (used, served) =
-        (series(&queries), series(&Vec::from_iter(metrics.lines().filter(|line| !line.starts_with('#'))).join("\n")));
+    let (used, served) = (
+        series(&queries),
+        series(&metrics.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("\n")),
+    );
     assert!(used.len() > 8 && used.is_subset(&served), "{:?}", used.difference(&served));
     let everything = "monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,ui.enabled=true,certificate.certManager.enabled=true";
     c.run(c.plane.programs.command("helm").args(["lint", "--strict", "charts/yarnq", "--set", everything]), "")

@@ -43,6 +43,7 @@ fn k8_drivers_never_starve_their_executors(c: &mut Cluster) {
         c.waits("early", "AwaitingDriver");
         c.kubectl("delete pod early");
         c.refuses(pod("huge", "", "cpu=3").spark("one", "executor"), &["NoRoomBesideDriver: "]);
+        until(|| expect(c.yarnq("why one").contains("one of its workers was refused"), "the driver is not told"));
         for app in ["one", "two"] {
             c.runs(app);
             c.start_pod(&pod("executor", "", "cpu=2").spark(app, "executor"));

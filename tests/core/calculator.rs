@@ -83,7 +83,7 @@ fn round_up() {
 #[test]
 fn fits_in() {
     each("fits_in", 37, |input, expected, id| {
-        assert_eq!(amounts(&input["smaller"]).fits_in(&amounts(&input["bigger"])), *expected, "{id}")
+        assert_eq!(amounts(&input["smaller"]).fits_in(&amounts(&input["bigger"])), *expected, "{id}");
     });
 }
 

@@ -30,7 +30,12 @@ fn text(value: &Value) -> String {
 
 /// As `name=amount`. The core has no special resources, so Hadoop's names will do.
 fn size(resources: &Value) -> String {
-    Vec::from_iter(resources.as_object().unwrap().iter().map(|(name, amount)| format!("{name}={}", text(amount))))
+    resources
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, amount)| format!("{name}={}", text(amount)))
+        .collect::<Vec<_>>()
         .join(" ")
 }
 
@@ -91,7 +96,7 @@ fn an_ask_is_validated() {
 #[test]
 fn a_partition_is_validated() {
     each("validate_partition", 2, |input, expected, id| {
-        let all = |list| Vec::from_iter(items(list).map(|name| format!("{name}: {{}}"))).join(", ");
+        let all = |list| items(list).map(|name| format!("{name}: {{}}")).collect::<Vec<_>>().join(", ");
         let accessible = &input[if input["accessible"][0] == "*" { "cluster_labels" } else { "accessible" }];
         let (root, leaf) = (
             format!("cluster: {{partitions: {{{}}}}}", all(&input["cluster_labels"])),
@@ -116,9 +121,10 @@ fn user_limits() {
             simulation.submit(&job("root.a", &format!("mb={}", user["used_mb"])).user(&text(&user["name"])));
         }
         simulation.step();
-        let weights =
-            Vec::from_iter(items(&input["users"]).map(|user| format!("{}: {}", user["name"], user["weight"])))
-                .join(", ");
+        let weights = items(&input["users"])
+            .map(|user| format!("{}: {}", user["name"], user["weight"]))
+            .collect::<Vec<_>>()
+            .join(", ");
         let (percent, factor) = (&input["minimum_user_limit_percent"], &input["user_limit_factor"]);
         simulation.set_queue("root.a", &format!("capacity: {{default: {}%}}, users: {{minimumPercent: {percent}, limitFactor: {factor}, weights: {{{weights}}}}}", input["capacity_percent"]));
         let more = simulation.submit_many(16, &job("root.a", "mb=1024").user(&text(&input["user"])));
@@ -176,7 +182,7 @@ fn fair_shares() {
             };
             (share, each["max"].as_u64().unwrap_or(u64::MAX))
         });
-        let parts = divide(input["total"].as_u64().unwrap(), &Resource::MEMORY, &Vec::from_iter(siblings)).parts;
+        let parts = divide(input["total"].as_u64().unwrap(), &Resource::MEMORY, &siblings.collect::<Vec<_>>()).parts;
         assert_eq!(Value::from(parts), expected["shares"], "{id}");
     });
 }

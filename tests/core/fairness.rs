@@ -28,28 +28,27 @@ fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: 
         assert!(simulation.core.overlooked().is_none(), "seed {seed}: room idles at tick {tick}");
     }
     let due = entitlements(tenants);
-    let within_one_pod = |(sum, due): (&usize, &usize)| sum.abs_diff(due * SETTLED_TICKS) <= SETTLED_TICKS;
-    if !sums.iter().zip(&due).all(within_one_pod) {
-        eprintln!(
-            "seed {seed}: {sums:?} over {SETTLED_TICKS} ticks, not {due:?} {:?}",
-            tenants.iter().map(|t| t.0.demand.request.to_string()).collect::<Vec<_>>()
-        );
-    }
+    let within_one_pod = |(sum, due): (&usize, &usize)| (100 * sum / SETTLED_TICKS).abs_diff(*due) <= 100;
+    assert!(
+        sums.iter().zip(&due).all(within_one_pod),
+        "seed {seed}: {sums:?} in {SETTLED_TICKS} ticks, but due {due:?}"
+    );
 }
 
-/// The pods that each tenant is entitled to: the cluster is handed out pod by pod, always to whoever has the smallest
-/// dominant share of their guarantee.
+/// The hundredths of pods that each tenant is entitled to: the cluster is handed out in those, always to whoever has
+/// the smallest dominant share of their guarantee, until something that they need is used up.
 fn entitlements(tenants: &[(Job, Amounts)]) -> Vec<usize> {
-    let (mut counts, mut left) = (vec![0; tenants.len()], amounts(&format!("{CLUSTER} pods=110")));
+    let (mut counts, mut left) = (vec![0; tenants.len()], amounts(&format!("{CLUSTER} pods=110")).times(100));
     let request = |index: usize| &tenants[index].0.demand.request;
     loop {
-        let fitting = (0..tenants.len()).filter(|index| request(*index).fits_in(&left));
+        let served =
+            (0..tenants.len()).filter(|index| request(*index).iter().all(|(resource, _)| left.get(resource) > 0));
         let Some(next) =
-            fitting.min_by_key(|index| Ratio::dominant(&request(*index).times(counts[*index]), &tenants[*index].1))
+            served.min_by_key(|index| Ratio::dominant(&request(*index).times(counts[*index]), &tenants[*index].1))
         else {
             return counts;
         };
-        counts[next] += 1;
+        counts[next] += usize::from(request(next).fits_in(&left));
         left -= request(next);
     }
 }

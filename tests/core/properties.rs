@@ -111,7 +111,7 @@ fn no_order_of_events_changes_a_verdict_or_a_status() {
 
         // The same objects again, but settling after each, and by way of states that were later undone.
         let mut core = Scheduler::default();
-        let mut steps: Vec<_> = (0..simulation.queues.len() + simulation.nodes.len() + 1).collect();
+        let mut steps: Vec<_> = (0..=(simulation.queues.len() + simulation.nodes.len())).collect();
         simulation.random.shuffle(&mut steps);
         set_queue(&mut core, "root.a.passing", "maxAllocation: {cpu: 1}");
         for step in steps {

@@ -26,15 +26,16 @@ fn capacities_agree() {
             format!("--nodes cpu={},memory={}Mi,label:yarnq.io/partition={name}", total["vcores"], total["memory-mb"])
         });
         let checked = run(
-            &format!("check -f a.yaml -o json {}", Vec::from_iter(nodes).join(" ")),
+            &format!("check -f a.yaml -o json {}", nodes.collect::<Vec<_>>().join(" ")),
             &[("a.yaml", imported.out.as_bytes())],
         );
         let rows: Value = serde_json::from_str(&checked.out).unwrap_or_else(|_| panic!("{imported:?} {checked:?}"));
         for (partition, queues) in case["expected"].as_object().unwrap() {
             for (queue, expected) in queues.as_object().unwrap() {
-                // YARN takes a queue's cores away when it gets no memory.
-                if case["id"] == "sched-008" && expected["min"]["memory-mb"] == 0 {
-                    continue;
+                let mut expected = expected.clone();
+                if case["id"] == "sched-008" {
+                    // YARN takes a queue's cores away when it gets no memory, and gives them to its siblings.
+                    expected["min"].as_object_mut().unwrap().remove("vcores");
                 }
                 let row = rows["items"]
                     .as_array()
@@ -42,7 +43,7 @@ fn capacities_agree() {
                     .iter()
                     .find(|row| row["name"] == queue.to_lowercase().replace('_', "-"))
                     .unwrap();
-                compare(&case, partition, row, expected);
+                compare(&case, partition, row, &expected);
             }
         }
     }

@@ -15,7 +15,7 @@ fn it_prints_each_queues_figures_however_the_file_was_saved() {
     let manifests = queue("root.a", "capacity: {default: 25%}, maxCapacity: {default: 50%}, maxAllocation: {cpu: 2}");
     let flags = "--nodes 2xcpu=8,nvidia.com/gpu=4";
     let out = check(flags, &manifests).out;
-    let rows: Vec<_> = out.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
+    let rows: Vec<_> = out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert!(rows.contains(&"root.a cpu 4 8 2".into()) && rows.contains(&"root.a nvidia.com/gpu 2 4 4".into()), "{out}");
     assert_eq!(check(flags, &format!("\u{feff}# Ours.\n{manifests}---\n").replace('\n', "\r\n")).out, out);
 }

@@ -247,9 +247,9 @@ impl Simulation {
         (pod.spec.gone_by, pod.ends_at) = (Some(self.now + GRACE), Some(self.now + GRACE));
         let pod = pod.clone();
         if pod.bound_at.is_some() {
-            self.changed(id)
+            self.changed(id);
         } else {
-            drop(self.end(id))
+            drop(self.end(id));
         }
         if replace {
             let successor = self.submit(&pod.job);

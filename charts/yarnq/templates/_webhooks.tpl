@@ -6,7 +6,8 @@ to match only such namespaces), `labels` (selector expressions), `when` (a CEL c
 {{- define "yarnq.webhook" -}}
 - name: {{ .name }}.yarnq.io
   admissionReviewVersions: [v1]
-  sideEffects: None
+  {{- /* A refused worker gets an Event on its driver. */}}
+  sideEffects: {{ has .path (list "validate-pod" "validate-worker") | ternary "NoneOnDryRun" "None" }}
   failurePolicy: {{ or .open (and .root.Values.observeOnly (not .guard)) | default false | ternary "Ignore" "Fail" }}
   timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
   {{- if .mutating }}

@@ -77,7 +77,7 @@ fn claim_names(pod: &Pod) -> impl Iterator<Item = Option<(Name, Name)>> {
 
 impl Model {
     pub fn count_devices(&self, claim: &str, requests: &DeviceRequests) -> Result<Amounts, Reason> {
-        requests.count(claim, self.devices.classes.iter().map(|(resource, devices)| (resource, devices)))
+        requests.count(claim, &self.devices.classes)
     }
 
     /// The devices in the pod's real claims, which a template swapped after admission cannot hide, and why the pod

@@ -52,7 +52,7 @@ spec:
                 description: Counts devices from dynamic resource allocation (DRA) as this resource.
                 properties:
                   className:
-                    description: The DeviceClass that claims name.
+                    description: The `DeviceClass` that claims name.
                     type: string
                   driver:
                     description: The driver whose ResourceSlices list the devices.

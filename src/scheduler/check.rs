@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Scheduler, WorkId,
+    apps::AppId,
     fit::{Placement, place},
     keeps::Keep,
     ledger::{AccountId, ROOT},
@@ -45,7 +46,10 @@ impl Scheduler {
 
     /// The plan is empty if the candidate goes without one, as `nodeFit: Ignore` allows.
     pub(super) fn check(&self, candidate: &Candidate, keeps: &[&Keep]) -> Result<Placement, Block> {
-        self.check_tenant_limits(candidate)?;
+        // A preemptor passed these before anything was evicted for it, and has counted toward them since.
+        if !self.has_claim(candidate.id) {
+            self.check_tenant_limits(candidate)?;
+        }
         self.check_ceilings(candidate, keeps)?;
         let placement = self.check_nodes(candidate, keeps);
         if self.node_fit() == NodeFit::Ignore {
@@ -83,7 +87,8 @@ impl Scheduler {
             let (totals, usage) = (&self.ledger[account], &self.ledger.book(account, *partition).usage);
             let spec = &totals.queue.spec;
             if kind.key.starts_app {
-                let starting = claims(account).filter(|claim| claim.kind.key.starts_app);
+                let idle = |app: AppId| self.apps[app].running == 0;
+                let starting = claims(account).filter(|claim| self.works[&claim.id].app.is_some_and(idle));
                 if let Some(limit) =
                     spec.apps.max_running.filter(|most| totals.running_apps + starting.clone().count() >= *most)
                 {

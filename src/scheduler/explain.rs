@@ -191,7 +191,7 @@ impl Scheduler {
         let mut explanation = self.describe(candidate, &block);
         if matches!(block, Block::Ceiling { .. } | Block::Room { .. }) {
             let queue = &self.ledger[candidate.account].queue;
-            if self.keeps.get(&candidate.id).is_some_and(|keep| keep.victims.is_some()) {
+            if self.has_claim(candidate.id) {
                 explanation.reason =
                     Cause::AwaitingPreemption.because("room is kept for it; the pods that hold that room are ending.");
             } else if behind_other_users {

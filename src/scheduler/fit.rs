@@ -4,11 +4,14 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use smallvec::SmallVec;
 
-use super::{Demand, Scheduler, work::Size};
+use super::{Demand, Scheduler, Work, work::Size};
 use crate::{
     nodes::{Columns, NodeId, NodeSet, PartitionId},
     resources::{Amounts, Ratio, Resource},
 };
+
+/// More than a few are waiting for an autoscaler, not for room that pods give back.
+const STRAYS_WATCHED: usize = 32;
 
 /// So much on each of some nodes.
 pub(super) type Spread = BTreeMap<NodeId, Amounts>;
@@ -69,6 +72,15 @@ impl Scheduler {
             return [nodes, NodeSet::default()];
         }
         [nodes.clone().without(&self.nodes.potential), nodes.and(&self.nodes.potential)]
+    }
+
+    /// Released pods that have found no room, each with the nodes besides its seat that it could land on.
+    pub(super) fn strays_in(&self, partition: PartitionId) -> impl Iterator<Item = (&Work, NodeSet)> {
+        self.strays.iter().take(STRAYS_WATCHED).map(move |id| {
+            let work = &*self.works[id];
+            let [real, _] = self.candidates(&work.spec.demand, partition);
+            (work, real.without(&work.node().into_iter().collect()))
+        })
     }
 
     pub(super) fn node_with_room(&self, demand: &Demand, partition: PartitionId) -> Option<NodeId> {

@@ -127,6 +127,7 @@ impl Scheduler {
                     holding.partition = self.nodes[node].partition;
                 }
                 work.marks.unplaced = false;
+                self.strays.remove(&id);
                 holding = Holding {
                     seat: Some((node, seat)),
                     since: since.unwrap_or(holding.since),
@@ -147,6 +148,7 @@ impl Scheduler {
                 }
                 if unschedulable {
                     self.floating.remove(&(holding.since, id));
+                    self.strays.extend((!work.spec.demand.opaque).then_some(id));
                 }
             }
         }
@@ -188,6 +190,7 @@ impl Scheduler {
         }
         if after.is_none() {
             self.unseated.remove(&id);
+            self.strays.remove(&id);
         }
     }
 

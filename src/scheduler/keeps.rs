@@ -53,6 +53,11 @@ impl Keep {
 }
 
 impl Scheduler {
+    /// Whether pods have been evicted for it.
+    pub(super) fn has_claim(&self, id: WorkId) -> bool {
+        self.keeps.get(&id).is_some_and(|keep| keep.victims.is_some())
+    }
+
     /// The keeps that `candidate` must leave alone.
     pub(super) fn keeps_binding(&self, candidate: &Candidate) -> Vec<&Keep> {
         let own = self.keeps.get(&candidate.id).map(|keep| keep.seniority);
@@ -103,8 +108,7 @@ impl Scheduler {
                     let Some(first) = self.lines.all[ahead].first() else { continue };
                     let holder = self.candidate(first, &self.lines.all[ahead].key, partition);
                     // A preemptor already has its room, on the nodes of its victims.
-                    let claims = self.keeps.get(&first).is_some_and(|keep| keep.victims.is_some());
-                    if claims || !self.is_overtaken(ahead, &holder, line, passer, resource) {
+                    if self.has_claim(first) || !self.is_overtaken(ahead, &holder, line, passer, resource) {
                         continue;
                     }
                     let near = placement.first().map_or(0, |(_, node, _)| *node);

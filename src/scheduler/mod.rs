@@ -89,6 +89,8 @@ pub struct Scheduler {
     unseated: BTreeSet<WorkId>,
     /// Released pods that kube-scheduler is about to put somewhere, by release time.
     floating: BTreeSet<(Time, WorkId)>,
+    /// Released pods that kube-scheduler found no room for. Each will take the first room that it accepts.
+    strays: BTreeSet<WorkId>,
     /// When to look again at a pod that is not bound, or at an empty slot.
     deadlines: BTreeSet<(Time, WorkId)>,
     /// How many running pods have each Kubernetes priority.
@@ -122,6 +124,7 @@ impl Default for Scheduler {
             due_keeps: BTreeSet::new(),
             unseated: BTreeSet::new(),
             floating: BTreeSet::new(),
+            strays: BTreeSet::new(),
             deadlines: BTreeSet::new(),
             class_priorities: BTreeMap::new(),
             review: review::Review::default(),

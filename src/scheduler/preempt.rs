@@ -72,7 +72,7 @@ impl Scheduler {
         let Ok(&[partition, ..]) = line.homes.as_deref() else { return };
         let queue = self.ledger[line.key.account].queue.clone();
         let patient = |id: &WorkId| self.now.since(self.works[id].spec.created) >= queue.reclaim_after();
-        let unclaimed = |id: &WorkId| self.keeps.get(id).is_none_or(|keep| keep.victims.is_none());
+        let unclaimed = |id: &WorkId| !self.has_claim(*id);
         let claimants = self.standing_in(id).take(MOST_CLAIMS).take_while(patient).filter(unclaimed);
         for claimant in claimants.map(|claimant| self.candidate(claimant, &line.key, partition)).collect::<Vec<_>>() {
             if round.evictions >= EVICTIONS_PER_ROUND || self.ledger.book(ROOT, partition).keeps.len() >= MOST_CLAIMS {

@@ -120,7 +120,7 @@ impl Scheduler {
             || self.keeps.get(&candidate.id).is_some_and(|keep| !keep.nodes.is_empty())
             || self.could_preempt(work);
         // Pods that kube-scheduler has yet to place might land in the room that an exact plan counts on.
-        if exact && !placement.is_empty() && !self.floating.is_empty() {
+        if exact && !placement.is_empty() && self.awaits_landing(candidate.partition, placement) {
             return Err(Pause);
         }
         let grows_pool = placement.iter().any(|(_, node, _)| self.nodes.potential.contains(*node));
@@ -139,6 +139,20 @@ impl Scheduler {
             self.begin(id, candidate.partition, seat, exact && !grows_pool, &own);
         }
         Ok(())
+    }
+
+    /// Counts the strays that could take the room of `placement` as on their way, and says whether any pod is.
+    fn awaits_landing(&mut self, partition: PartitionId, placement: &Placement) -> bool {
+        let planned: NodeSet = placement.iter().map(|(_, node, _)| *node).collect();
+        let rivals = self.strays_in(partition).filter_map(|(work, accepted)| {
+            self.nodes.room.holding(&work.spec.demand.request, &accepted.and(&planned)).next().map(|_| work.spec.id)
+        });
+        for id in rivals.collect::<Vec<_>>() {
+            self.set_holding(id, self.works[&id].holding.map(|holding| Holding { since: self.now, ..holding }));
+            self.strays.remove(&id);
+            self.floating.insert((self.now, id));
+        }
+        !self.floating.is_empty()
     }
 
     /// Charges one waiting pod and asks for its gate to be lifted, or grants one slot.

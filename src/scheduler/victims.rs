@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Map, Name,
-    nodes::NodeId,
+    nodes::{NodeId, NodeSet},
     resources::{Amounts, Fraction, Ratio, Resource},
     time::Time,
 };
@@ -49,6 +49,7 @@ pub(super) struct Trial<'a> {
     claimant: &'a Candidate,
     /// Other preemptors' keeps: room that is spoken for.
     claims: Vec<&'a Keep>,
+    strays: Vec<(&'a Work, NodeSet)>,
     taken: Vec<Unit>,
     gone: BTreeSet<WorkId>,
     freed_on: Map<NodeId, Amounts>,
@@ -66,6 +67,7 @@ impl<'a> Trial<'a> {
             scheduler,
             claimant,
             claims: keeps.filter(|keep| keep.victims.is_some()).collect(),
+            strays: scheduler.strays_in(claimant.partition).collect(),
             taken: Vec::new(),
             gone: BTreeSet::new(),
             freed_on: Map::default(),
@@ -276,7 +278,8 @@ impl<'a> Trial<'a> {
             own_claims.chain([claimant]).fold(staying(&claimant.user), |sum, claim| sum.plus(&claim.kind.charge));
         let mine: Ratio = share(&claimant.user, wanted);
         let theirs = share(user, staying(user).minus(self.evicted_of.get(user).unwrap_or(Amounts::NONE)).minus(charge));
-        (outranked && mine <= minimum.ratio()) || theirs >= mine.max(minimum.ratio())
+        (outranked && mine <= minimum.ratio())
+            || (theirs >= mine.max(minimum.ratio()) && share(user, staying(user)) > mine)
     }
 
     /// Takes units in order until nothing is lacking. Returns whether that came about.
@@ -335,9 +338,13 @@ impl<'a> Trial<'a> {
 
     fn lacks_on(&self, node: NodeId, wanted: &Amounts) -> Vec<Resource> {
         let promised = self.claims.iter().filter_map(|keep| keep.nodes.get(&node));
-        let load = promised.fold(self.scheduler.nodes[node].taken(), |load, part| load.plus(part));
-        let load = load.minus(self.freed_on.get(&node).unwrap_or(Amounts::NONE));
         let offered = &self.scheduler.nodes[node].spec.allocatable;
+        let mut load = self.scheduler.nodes[node].taken().minus(self.freed_on.get(&node).unwrap_or(Amounts::NONE));
+        // A stray would be in the freed room before the claimant is released.
+        for (stray, _) in self.strays.iter().filter(|(_, accepted)| accepted.contains(node)) {
+            load = Some(load.plus(&stray.spec.demand.request)).filter(|more| more.fits_in(offered)).unwrap_or(load);
+        }
+        let load = promised.fold(load, |load, part| load.plus(part));
         let short = wanted
             .iter()
             .filter(|(resource, amount)| load.get(resource).saturating_add(*amount) > offered.get(resource));

@@ -1,6 +1,9 @@
 //! What must hold of any cluster and workload. Each case is drawn from a seed; `YARNQ_SEEDS` sets how many.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use yarnq::{
     queues::path,
@@ -14,7 +17,8 @@ const QUEUES: [&str; 6] = ["root.a", "root.p", "root.p.b", "root.p.c", "root.p.q
 
 fn for_each_seed(default: u64, check: impl Fn(u64)) {
     let count = std::env::var("YARNQ_SEEDS").map_or(default, |count| count.parse().unwrap());
-    (0..count).for_each(check);
+    let failed: Vec<_> = (0..count).filter(|seed| catch_unwind(AssertUnwindSafe(|| check(*seed))).is_err()).collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
 fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {

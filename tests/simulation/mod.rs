@@ -252,7 +252,10 @@ impl Simulation {
             drop(self.end(id));
         }
         if replace {
-            let successor = self.submit(&pod.job);
+            // As the webhook does for a Job: once some have succeeded, a whole gang may never exist again.
+            let mut job = pod.job.clone();
+            job.tenancy.gang.take_if(|_| self.finished.iter().any(|other| other.job.tenancy.app == job.tenancy.app));
+            let successor = self.submit(&job);
             self.pods.entry(successor).and_modify(|successor| successor.first_submitted = pod.first_submitted);
         }
         self.evictions.push(pod);

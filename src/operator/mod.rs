@@ -44,10 +44,10 @@ pub struct Options {
     #[arg(skip)]
     pub namespace: String,
     /// Where to serve the webhooks, over TLS
-    #[arg(long, default_value = "127.0.0.1:9443", value_name = "ADDRESS:PORT")]
+    #[arg(long, default_value = "127.0.0.1:9443", value_name = "ADDRESS:PORT", value_parser = parse_address)]
     pub webhook_addr: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS:PORT")]
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS:PORT", value_parser = parse_address)]
     pub http_addr: SocketAddr,
     /// Warn of what would be refused or held, but let every pod run and evict none
     #[arg(long)]
@@ -147,6 +147,12 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
     handle.graceful_shutdown(Some(Duration::from_secs(2)));
     drop(server.await);
     Ok(())
+}
+
+/// The chart puts the pod's own address before the port, and cannot know whether that needs IPv6's brackets.
+fn parse_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
+    let (address, port) = text.rsplit_once(':').unwrap_or_default();
+    text.parse().or_else(|_| format!("[{address}]:{port}").parse())
 }
 
 fn listen(address: SocketAddr) -> Result<TcpListener, Error> {

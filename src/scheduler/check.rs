@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Scheduler, WorkId,
     apps::AppId,
-    fit::{Placement, place},
+    fit::{Placement, place, place_within},
     keeps::Keep,
     ledger::{AccountId, ROOT},
     lines::{Kind, LineKey},
@@ -155,10 +155,11 @@ impl Scheduler {
         if let Some(own) = self.keeps.get(&candidate.id).filter(|own| !own.nodes.is_empty()) {
             let kept: NodeSet = own.nodes.keys().copied().collect();
             let at_home: Vec<_> = nodes.iter().map(|[real, _]| [real.clone().and(&kept), NodeSet::default()]).collect();
-            if let Ok(placement) = place(&self.nodes.room, bundle, &at_home, &withheld) {
+            // Seniority gives it the first call on its own part of each node, but none on what others evicted pods for.
+            let placement = place_within(&self.nodes.room, bundle, &at_home, &withheld, Some(&own.nodes));
+            if let Ok(placement) = placement {
                 return Ok(placement);
             }
-            // Seniority gives it the first call on its own nodes, but none on room that others evicted pods for.
             let others = self.ledger.book(ROOT, candidate.partition).keeps.iter().map(|holder| &self.keeps[holder]);
             withheld.extend(
                 others

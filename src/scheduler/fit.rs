@@ -26,13 +26,25 @@ pub(super) fn place(
     nodes: &[[NodeSet; 2]],
     withheld: &[&Spread],
 ) -> Result<Placement, usize> {
+    place_within(columns, bundle, nodes, withheld, None)
+}
+
+/// Like [`place`], but takes no more of each node than its part in `most`.
+pub(super) fn place_within(
+    columns: &Columns,
+    bundle: &[(Size, usize)],
+    nodes: &[[NodeSet; 2]],
+    withheld: &[&Spread],
+    most: Option<&Spread>,
+) -> Result<Placement, usize> {
     let (mut placement, mut taken) = (Placement::new(), Spread::new());
     for index in hardest_first(bundle, |index| nodes[index][0].len() + nodes[index][1].len()) {
         let (request, mut left) = (&bundle[index].0.demand.request, bundle[index].1);
         for node in nodes[index].iter().flat_map(|nodes| columns.holding(request, nodes)) {
             let room = |resource: &Resource| {
-                let spoken_for = withheld.iter().copied().chain([&taken]).filter_map(|spread| spread.get(&node));
-                spoken_for.fold(columns.get(node, resource), |room, part| room.saturating_sub(part.get(resource)))
+                let part = |spread: &Spread| spread.get(&node).map_or(0, |part| part.get(resource));
+                let free = withheld.iter().fold(columns.get(node, resource), |room, spread| room.saturating_sub(part(spread)));
+                free.min(most.map_or(u64::MAX, part)).saturating_sub(part(&taken))
             };
             let count = request.copies_in(room).min(left);
             if count > 0 {

@@ -44,6 +44,5 @@ pub async fn run(node: &Node) -> Result<(), Error> {
             .await?
     );
     node.shows("kubectl logs large-executors", "ExceedsMaxAllocation").await?;
-    println!("The driver's state after a while: {}", node.sh("sleep 45; kubectl get pod large-executors; kubectl logs large-executors | grep -v '^\\sat' | tail -n 8 | cut -c1-300").await?);
-    Ok(())
+    node.shows("kubectl get pod large-executors", "Error").await.map(drop)
 }

@@ -58,6 +58,7 @@ impl Cluster {
                 if index % 2 == 0 { "users: {minimumPercent: 25}" } else { "ordering: Fair" },
             );
         }
+        cluster.core.settle();
         cluster.core.lead();
         let borrowers = if workload == Workload::Preemption { 100 * tenths } else { 200 * tenths };
         while cluster.core.works().size_hint().0 < 15_000 * tenths {

@@ -39,7 +39,7 @@ pub struct PodSpec {
     scheduler_name: Option<Name>,
     node_selector: Labels,
     affinity: Affinity,
-    tolerations: Vec<Toleration>,
+    pub tolerations: Vec<Toleration>,
     topology_spread_constraints: Vec<Spread>,
     volumes: Vec<Volume>,
 }
@@ -193,10 +193,11 @@ impl Pod {
 
     /// `request` is [`Pod::request`] plus any devices.
     pub fn demand(&self, request: Amounts) -> Demand {
-        let spec = &self.spec;
+        let (spec, partition) = (&self.spec, self.label(keys::PARTITION).map(Name::from));
         if spec.node_name.is_some() {
             // Its node is settled. Without its constraints it shares a demand with every pod of its size.
-            return Demand { request, ..Demand::default() };
+            let constraint = Constraint { tolerations: vec![Toleration::ANY], ..Constraint::default() };
+            return Demand { request, constraint, partition, opaque: false };
         }
         let opaque = !spec.affinity.to_pods.required.is_empty()
             || !spec.affinity.against_pods.required.is_empty()
@@ -208,7 +209,7 @@ impl Pod {
         let terms = spec.affinity.to_nodes.required.node_selector_terms.clone();
         let constraint =
             Constraint { selector: spec.node_selector.clone(), terms, tolerations: spec.tolerations.clone() };
-        Demand { request, constraint, partition: self.label(keys::PARTITION).map(Name::from), opaque }
+        Demand { request, constraint, partition, opaque }
     }
 
     pub fn stage(&self) -> Stage {

@@ -259,6 +259,9 @@ pub struct PlacementRule {
     #[serde(rename = "override")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrides: Option<bool>,
+    /// Whether it may give a queue that has yet to be auto-created. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub create: Option<bool>,
     /// What happens when it gives no queue that the user may submit to: Next (the default) or Reject.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub otherwise: Option<Otherwise>,

@@ -235,6 +235,7 @@ impl PlacementRule {
             matcher: core::Matcher { users, groups, namespaces, service_accounts, apps, labels },
             target: self.queue.clone(),
             overrides: self.overrides.unwrap_or(false),
+            creates: self.create != Some(false),
             rejects: self.otherwise == Some(Otherwise::Reject),
         })
     }

@@ -1,9 +1,12 @@
 //! The CRDs: the schemas of hand-typed values, the generated definitions, and a check of a manifest against them.
 
+use std::cell::RefCell;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+use regex::Regex;
 use schemars::{Schema, SchemaGenerator, json_schema};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{ContainerAsk, FieldError, Queue, ResourceType};
 use crate::queues::path;
@@ -16,7 +19,7 @@ pub const MAX_GANG: usize = 5000;
 const QUANTITY: &str = r"([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE]\+?(1[0-8]|[0-9]))?";
 const PERCENT: &str = r"(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%";
 const WEIGHT: &str = r"[0-9]{1,6}(\.[0-9]+)?w";
-pub(super) const DURATION: &str = "^([0-9]{1,6}(ms|[dhms]))+$";
+pub(super) const DURATION: &str = "^([0-9]{1,9}(ms|[dhms]))+$";
 
 /// With no `type`, so that `cpu: 0.5` is accepted without quotes, as it is in a pod.
 fn scalar(pattern: &str) -> Value {
@@ -115,7 +118,7 @@ fn tidy(schema: &mut Value) {
     fields.values_mut().for_each(tidy);
 }
 
-/// Checks the names and kinds of the fields in `value`. What they mean is checked by conversion.
+/// Checks `value` as the API server would by its schema. What it means is checked by conversion.
 pub fn check_fields(value: &Value, schema: &Value, field: &str) -> Result<(), FieldError> {
     let kind = schema["type"].as_str().unwrap_or_default();
     let fits = match kind {
@@ -131,6 +134,9 @@ pub fn check_fields(value: &Value, schema: &Value, field: &str) -> Result<(), Fi
     let beyond = |bound: &str, wrong: fn(&f64, &f64) -> bool| {
         value.as_f64().zip(schema[bound].as_f64()).is_some_and(|(a, b)| wrong(&a, &b))
     };
+    let longer = |length: Option<usize>, bound: &str| {
+        length.zip(schema[bound].as_u64()).is_some_and(|(length, most)| length as u64 > most)
+    };
     match value {
         Value::Null => Ok(()),
         _ if !fits => Err(FieldError::new(field, shown(), format!("must be of type {kind}"))),
@@ -142,6 +148,14 @@ pub fn check_fields(value: &Value, schema: &Value, field: &str) -> Result<(), Fi
         }
         _ if beyond("maximum", f64::gt) => {
             Err(FieldError::new(field, shown(), format!("must be at most {}", schema["maximum"])))
+        }
+        _ if longer(value.as_array().map(Vec::len), "maxItems")
+            || longer(value.as_object().map(Map::len), "maxProperties") =>
+        {
+            Err(FieldError::new(field, shown(), "has more entries than are allowed"))
+        }
+        Value::String(text) if longer(Some(text.len()), "maxLength") || !matches_pattern(text, schema) => {
+            Err(FieldError::new(field, shown(), "is not well formed; see `kubectl explain`"))
         }
         Value::Array(items) if kind == "array" => items
             .iter()
@@ -155,4 +169,16 @@ pub fn check_fields(value: &Value, schema: &Value, field: &str) -> Result<(), Fi
         }),
         _ => Ok(()),
     }
+}
+
+fn matches_pattern(text: &str, schema: &Value) -> bool {
+    thread_local!(static COMPILED: RefCell<crate::Map<String, Option<Regex>>> = RefCell::default());
+    schema["pattern"].as_str().is_none_or(|pattern| {
+        COMPILED.with_borrow_mut(|all| {
+            all.entry(pattern.into())
+                .or_insert_with(|| Regex::new(pattern).ok())
+                .iter()
+                .all(|regex| regex.is_match(text))
+        })
+    })
 }

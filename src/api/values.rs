@@ -23,7 +23,12 @@ pub struct Scalar(pub Name);
 
 impl From<Value> for Scalar {
     fn from(value: Value) -> Self {
-        Scalar(value.as_str().map_or_else(|| value.to_string().into(), Name::from))
+        Scalar(match value {
+            Value::String(text) => text.into(),
+            // JSON would spell a small one with an exponent.
+            Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string().into(),
+            other => other.to_string().into(),
+        })
     }
 }
 

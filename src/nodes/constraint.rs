@@ -79,6 +79,13 @@ pub struct Toleration {
 }
 
 impl Toleration {
+    pub const ANY: Toleration = Toleration {
+        key: Name::new_inline(""),
+        operator: Name::new_inline("Exists"),
+        value: Name::new_inline(""),
+        effect: Name::new_inline(""),
+    };
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         (self.effect.is_empty() || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)

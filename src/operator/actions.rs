@@ -1,6 +1,7 @@
 //! The leader's main loop: let the core decide, and carry out what it asks.
 
 use std::{
+    ops::ControlFlow::{Break, Continue},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -74,25 +75,33 @@ async fn carry_out(leader: &Leader, action: Action, writers: &Semaphore) {
 /// unclear outcome safe: the pod stays charged, and the watch shows what became of it.
 async fn lift_gate(leader: &Leader, release: Release, writers: &Semaphore) {
     let (path, body) = (pod_path(&release.pod), release_patch(&release, leader.epoch));
-    let mut pause = Duration::from_millis(50);
-    let refusal = loop {
-        let turn = writers.acquire().await;
+    let attempt = async |turns: &Semaphore| {
+        let _turn = turns.acquire().await;
         let Err(error) = patch(&leader.client, &path, PatchKind::Merge, &body).await else {
             leader.metrics.released(release.waited);
-            break None;
+            return Break(None);
         };
-        drop(turn);
         let message = describe(&error);
         match status_code(&error) {
-            Some(404 | 409) => break None,
-            Some(400 | 403 | 422) if !message.contains(keys::EPOCH) => break Some(message),
-            _ => tracing::warn!(pod = path, error = message, "cannot release yet"),
+            Some(404 | 409) => Break(None),
+            Some(400 | 403 | 422) if !message.contains(keys::EPOCH) => Break(Some(message)),
+            _ => {
+                tracing::warn!(pod = path, error = message, "cannot release yet");
+                leader.metrics.write_failed();
+                Continue(())
+            }
         }
-        leader.metrics.write_failed();
-        sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(2));
     };
+    let (mut outcome, mut pause) = (attempt(writers).await, Duration::from_millis(50));
+    // From here on it holds up no other release: only its own namespace's writes may be failing.
     leader.releasing.fetch_sub(1, Ordering::Relaxed);
+    let refusal = loop {
+        if let Break(refusal) = outcome {
+            break refusal;
+        }
+        sleep(pause).await;
+        (outcome, pause) = (attempt(&leader.retriers).await, (pause * 2).min(Duration::from_secs(2)));
+    };
     if let Some(message) = refusal {
         leader.metrics.write_failed();
         let reason = Cause::ReleaseFailed.because(format!("the API server refused to lift its gate: {message}"));

@@ -9,7 +9,10 @@ use std::{
 };
 
 use kube::Client;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep},
+};
 
 use super::{Options, actions, auto_queues, events, metrics::Metrics, reasons, status};
 use crate::cluster::{
@@ -21,6 +24,8 @@ use crate::cluster::{
 /// The least time between two writes that are not releases, and the most that one gives way to releases.
 const SLOW_WRITE_GAP: Duration = Duration::from_millis(10);
 const SLOW_WRITE_PATIENCE: Duration = Duration::from_millis(500);
+
+const RETRIERS: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct Context {
@@ -36,6 +41,8 @@ pub(super) struct Leader {
     pub epoch: i32,
     /// Releases that are decided and not yet written.
     pub releasing: AtomicUsize,
+    /// Turns for releases that have failed before.
+    pub retriers: Semaphore,
     pub events: events::Allowance,
 }
 
@@ -121,6 +128,7 @@ impl Context {
             context: self.clone(),
             epoch,
             releasing: AtomicUsize::new(0),
+            retriers: Semaphore::new(RETRIERS),
             events: events::Allowance::default(),
         });
         tokio::join!(

@@ -14,6 +14,8 @@ pub struct Rule {
     pub overrides: bool,
     /// Whether to refuse, rather than try the next rule, when there is no queue that the user may use.
     pub rejects: bool,
+    /// Whether a queue that has yet to be auto-created will do.
+    pub creates: bool,
 }
 
 /// Every list that is not empty must match.
@@ -56,7 +58,9 @@ impl Tree {
                 continue;
             }
             let targets = rule.target.iter().flat_map(|target| self.expand(target, submission));
-            let mut found = targets.filter_map(|target| self.resolve(&target).ok());
+            let mut found = targets
+                .filter_map(|target| self.resolve(&target).ok())
+                .filter(|queue| rule.creates || queue.is_declared());
             match found.find(|queue| queue.is_leaf() && queue.may_submit(submission.who, submission.namespace)) {
                 Some(queue) => return Ok(queue),
                 None if rule.rejects => return Err(PlacementError::Rejected(index + 1, submission.who.user.clone())),

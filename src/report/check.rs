@@ -27,6 +27,11 @@ pub struct Manifests {
     pub others: usize,
 }
 
+enum Unconverted {
+    Shape(String),
+    Value(FieldError),
+}
+
 impl Manifests {
     pub fn read(objects: Vec<Value>) -> Result<Self, serde_json::Error> {
         let (crds, mut manifests, mut seen) = (schema::crds()?, Manifests::default(), BTreeSet::new());
@@ -68,7 +73,6 @@ impl Manifests {
     }
 
     fn add(&mut self, kind: &str, mut object: Value, spec: &Value) -> Result<(), String> {
-        let described = |error: FieldError| error.to_string();
         let mut fields = object.as_object().into_iter().flat_map(serde_json::Map::keys);
         if let Some(stray) =
             fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
@@ -79,22 +83,34 @@ impl Manifests {
         object.as_object_mut().map(|fields| {
             (fields.remove("status"), fields.entry("spec").or_insert_with(|| serde_json::json!({})).is_null())
         });
-        schema::check_fields(&object["spec"], spec, "spec").map_err(described)?;
+        let name = serde_json::json!({"pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", "maxLength": 253});
+        let named = schema::check_fields(&object["metadata"]["name"], &name, "metadata.name");
+        let by_schema = named.and_then(|()| schema::check_fields(&object["spec"], spec, "spec"));
+        let converted = self.convert(kind, object);
+        // Conversion says best what is wrong with a value, and the schema with a field.
+        match (converted, by_schema) {
+            (Err(Unconverted::Value(error)), _) | (_, Err(error)) => Err(error.to_string()),
+            (Err(Unconverted::Shape(error)), _) => Err(error),
+            (Ok(()), Ok(())) => Ok(()),
+        }
+    }
+
+    fn convert(&mut self, kind: &str, object: Value) -> Result<(), Unconverted> {
         match kind {
             "Queue" => {
-                let queue: Queue = parse(object)?;
-                queue.spec.to_core(&queue.name_any()).map_err(described)?;
+                let queue: Queue = parse(object).map_err(Unconverted::Shape)?;
+                queue.spec.to_core(&queue.name_any()).map_err(Unconverted::Value)?;
                 self.queues.push(queue);
             }
             "ResourceType" => {
-                let declared: ResourceType = parse(object)?;
-                declared.spec.to_core().map_err(described)?;
+                let declared: ResourceType = parse(object).map_err(Unconverted::Shape)?;
+                declared.spec.to_core().map_err(Unconverted::Value)?;
                 self.resource_types.push(declared);
             }
             _ => {
-                let ask: ContainerAsk = parse(object)?;
+                let ask: ContainerAsk = parse(object).map_err(Unconverted::Shape)?;
                 ask.to_core(Name::default(), std::sync::Arc::default(), &crate::resources::ResourceTypes::default())
-                    .map_err(described)?;
+                    .map_err(Unconverted::Value)?;
                 self.asks.push(ask);
             }
         }

@@ -44,6 +44,12 @@ impl Scheduler {
                 return Err(format!("the account of {} differs from a recount", account.queue.path));
             }
         }
+        for (id, line) in &self.lines.all {
+            let homes = line.homes.iter().flatten().map(|partition| self.ledger.book(line.key.account, *partition));
+            if homes.zip(line.listed.iter().cycle()).any(|(book, place)| book.offers.lines.get(place) != Some(&id)) {
+                return Err("a line is missing from its queue".into());
+            }
+        }
         match self.nodes.iter().find(|(id, node)| loads.remove(id).unwrap_or_default() != node.taken()) {
             Some((_, node)) => Err(format!("the load of node {:?} differs from a recount", node.spec.name)),
             None if users.is_empty() => Ok(()),

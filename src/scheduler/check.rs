@@ -116,10 +116,11 @@ impl Scheduler {
         }
         let usage = own.books[*partition].user(user);
         let theirs = claims(candidate.account).filter(|claim| claim.user == *user);
+        let gang = || self.gang_of(self.work(candidate.id)?);
         // A user's first pod always passes. So do their first worker and the rest of a gang that a restart cut in
         // two, without which pods that already run would wait for ever.
         let is_first = usage.holders + theirs.clone().count() <= if kind.key.driver { 0 } else { usage.drivers }
-            || (kind.key.unblocks && self.works.get(&candidate.id).is_some_and(|work| work.gang_size() > 1));
+            || (kind.key.unblocks && gang().is_some_and(|gang| gang.running.len() + usage.drivers >= usage.holders));
         for (resource, amount) in kind.charge.asked().filter(|_| !is_first) {
             let Some(limit) = self.user_cap(candidate.account, *partition, user, resource) else { continue };
             let claimed = theirs.clone().map(|claim| claim.kind.charge.get(resource));
@@ -198,7 +199,7 @@ impl Scheduler {
             (Ceiling::Quantity(quantity), NodeFit::Ignore) => Some(resource.amount(quantity)),
             // A percentage of no nodes is nothing, so the first pod must pass for an autoscaler to hear of it.
             (Ceiling::Percent(share), NodeFit::Ignore) => {
-                let passes = share.0 > 0 && self.ledger.book(account, partition).usage.holders == 0;
+                let passes = share.0 > 0 && self.ledger.book(account, partition).usage.used.get(resource) == 0;
                 (!passes).then(|| self.ceiling(queue, partition, resource))
             }
         }

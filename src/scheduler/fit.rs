@@ -43,7 +43,8 @@ pub(super) fn place_within(
         for node in nodes[index].iter().flat_map(|nodes| columns.holding(request, nodes)) {
             let room = |resource: &Resource| {
                 let part = |spread: &Spread| spread.get(&node).map_or(0, |part| part.get(resource));
-                let free = withheld.iter().fold(columns.get(node, resource), |room, spread| room.saturating_sub(part(spread)));
+                let free =
+                    withheld.iter().fold(columns.get(node, resource), |room, spread| room.saturating_sub(part(spread)));
                 free.min(most.map_or(u64::MAX, part)).saturating_sub(part(&taken))
             };
             let count = request.copies_in(room).min(left);

@@ -69,6 +69,16 @@ impl Scheduler {
         self.gangs.all.get(&work.gang_key()?)
     }
 
+    /// Whether the pod is missing from a gang that runs. Its own word for the gang's size is not enough.
+    pub(super) fn completes_gang(&self, id: WorkId) -> bool {
+        let running = self.gang_of(&self.works[&id]).map(|gang| &gang.running);
+        running.is_some_and(|running| {
+            running
+                .first()
+                .is_some_and(|member| running.len() < self.works[member].gang_size().min(self.works[&id].gang_size()))
+        })
+    }
+
     /// The pods that start if `id` does.
     pub(super) fn starting_with(&self, id: WorkId) -> Vec<WorkId> {
         match self.gang_of(&self.works[&id]).map(|gang| &gang.formation) {

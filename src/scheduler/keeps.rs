@@ -74,6 +74,15 @@ impl Scheduler {
         keeps
     }
 
+    pub(super) fn has_right_to_kept_room(&self, candidate: &Candidate) -> bool {
+        let books = self.ledger[candidate.account]
+            .lineage
+            .iter()
+            .map(|account| self.ledger.book(*account, candidate.partition));
+        let mut keeps = books.flat_map(|book| &book.keeps).map(|holder| &self.keeps[holder]);
+        keeps.any(|keep| keep.victims.is_none() && self.outranks(candidate, &keep.holder))
+    }
+
     /// Whether `candidate` may use room kept for `holder`: by priority in one queue, by guarantee between two.
     fn outranks(&self, candidate: &Candidate, holder: &Candidate) -> bool {
         if candidate.kind.key.unblocks {
@@ -107,8 +116,12 @@ impl Scheduler {
                     let Some(ahead) = self.descend(account, partition, &BTreeSet::from([shape])) else { continue };
                     let Some(first) = self.lines.all[ahead].first() else { continue };
                     let holder = self.candidate(first, &self.lines.all[ahead].key, partition);
-                    // A preemptor already has its room, on the nodes of its victims.
-                    if self.has_claim(first) || !self.is_overtaken(ahead, &holder, line, passer, resource) {
+                    // A preemptor already has its room, and one keep is enough for a pod that may borrow another partition.
+                    let served = self
+                        .keeps
+                        .get(&first)
+                        .is_some_and(|keep| keep.victims.is_some() || keep.holder.partition != partition);
+                    if served || !self.is_overtaken(ahead, &holder, line, passer, resource) {
                         continue;
                     }
                     let near = placement.first().map_or(0, |(_, node, _)| *node);

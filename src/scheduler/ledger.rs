@@ -57,6 +57,8 @@ pub(super) struct Book {
     pub guarantee: Amounts,
     /// The guarantee that it would have if every pool were full. User limits are multiples of this.
     pub user_base: Amounts,
+    /// The guarantee when all of its users were last put in order.
+    ordered_under: Amounts,
     pub usage: Usage,
     pub own_users: Map<Name, Usage>,
     pub offers: Offers,
@@ -228,6 +230,20 @@ impl Ledger {
 }
 
 impl Book {
+    /// Whether the guarantee has moved by a percent or more since this last said so. One node more or less in a large
+    /// cluster is not worth a pass over every user.
+    pub fn take_drift(&mut self) -> bool {
+        let (now, before) = (&self.guarantee, &self.ordered_under);
+        let far = now
+            .max(before)
+            .iter()
+            .any(|(resource, most)| now.get(resource).abs_diff(before.get(resource)) > most / 100);
+        if far {
+            self.ordered_under = now.clone();
+        }
+        far
+    }
+
     pub fn user(&self, user: &str) -> &Usage {
         self.own_users.get(user).unwrap_or(Usage::NONE)
     }

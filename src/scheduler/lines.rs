@@ -26,7 +26,8 @@ pub(super) type KindId = usize;
 pub(super) type Homes = SmallVec<[PartitionId; 2]>;
 
 /// How many yielding lines to look at when a pod ends. The next review sees to the rest.
-const PROMPT_LINES: usize = 32;
+const PROMPT_LINES: usize = 4;
+const REVIEWED_LINES: usize = 2000;
 
 #[derive(Default)]
 pub(super) struct Lines {
@@ -38,6 +39,7 @@ pub(super) struct Lines {
     /// Lines stopped by a limit on their user, until that user gives something back.
     parked: BTreeSet<(Name, LineId)>,
     yielding: BTreeSet<(AccountId, LineId)>,
+    next_reviewed: (AccountId, LineId),
 }
 
 /// All that the limits above a user can tell apart.
@@ -110,9 +112,9 @@ impl Lines {
 impl Scheduler {
     /// The line for an application's group. A new line must get an entry at once.
     pub(super) fn line_for(&mut self, app: AppId, group: &Group) -> LineId {
+        let completes_gang = group.waiting.front().is_some_and(|(.., first)| self.completes_gang(*first));
         let (app, lines) = (&self.apps[app], &mut self.lines);
-        let unblocks =
-            app.running > 0 && ((app.running == app.running_drivers && !group.driver) || app.running < group.gang_size);
+        let unblocks = completes_gang || (app.running > 0 && app.running == app.running_drivers && !group.driver);
         let kind =
             KindKey { bundle: group.bundle.clone(), driver: group.driver, starts_app: app.running == 0, unblocks };
         let kind = *lines.kinds_by_key.entry(kind).or_insert_with_key(|key| {
@@ -144,6 +146,10 @@ impl Scheduler {
     pub(super) fn move_in_lines(&mut self, from: Option<&(LineId, Rank)>, to: Option<(LineId, Rank)>) {
         if let Some((id, rank)) = from {
             self.lines.all[*id].ranks.remove(rank);
+            // First, since the line that the pod moves to may come to be listed at the very same place.
+            if to.as_ref().is_none_or(|(other, _)| other != id) {
+                self.relist(*id);
+            }
         }
         if let Some((id, rank)) = to {
             let line = &mut self.lines.all[id];
@@ -155,11 +161,8 @@ impl Scheduler {
             }
             self.relist(id);
         }
-        if let Some(&(id, _)) = from {
-            self.relist(id);
-            if self.lines.all[id].ranks.is_empty() {
-                self.close_line(id);
-            }
+        if let Some((id, _)) = from.filter(|(id, _)| self.lines.all[*id].ranks.is_empty()) {
+            self.close_line(*id);
         }
     }
 
@@ -192,10 +195,23 @@ impl Scheduler {
         self.relist(id);
     }
 
-    pub(super) fn stop_all_yielding(&mut self) {
-        for (_, id) in self.lines.yielding.clone() {
-            self.set_yielding(id, false);
+    /// Takes those of `lines` that have gained a right to some kept room out from among those that yield.
+    fn stop_yielding(&mut self, lines: Vec<LineId>) {
+        for id in lines {
+            let line = &self.lines.all[id];
+            let (Some(first), Ok(homes)) = (line.first(), &line.homes) else { continue };
+            if homes.iter().any(|partition| self.has_right_to_kept_room(&self.candidate(first, &line.key, *partition)))
+            {
+                self.set_yielding(id, false);
+            }
         }
+    }
+
+    /// Looks at the next lot of the lines that yield, so that a review costs the same however many do.
+    pub(super) fn review_yielding(&mut self) {
+        let lot: Vec<_> = self.lines.yielding.range(self.lines.next_reviewed..).take(REVIEWED_LINES).copied().collect();
+        self.lines.next_reviewed = lot.get(REVIEWED_LINES - 1).copied().unwrap_or_default();
+        self.stop_yielding(lot.into_iter().map(|(_, id)| id).collect());
     }
 
     pub(super) fn park(&mut self, id: LineId) {
@@ -218,14 +234,24 @@ impl Scheduler {
         }
     }
 
-    /// Judges a line again, after a change to queues or nodes.
-    pub(super) fn rehome(&mut self, id: LineId) {
-        let homes = self.homes_of(&self.lines.all[id].key);
-        if homes != self.lines.all[id].homes {
-            self.unlist(id);
-            self.lines.all[id].homes = homes;
+    /// Judges an account's lines again, after a change to queues or nodes.
+    pub(super) fn rehome(&mut self, account: AccountId) {
+        let mut known = Map::default();
+        for id in self.ledger[account].own_lines.clone() {
+            let line = &self.lines.all[id];
+            let homes = known.entry((line.key.kind, line.key.established)).or_insert_with(|| self.homes_of(&line.key));
+            if *homes != line.homes {
+                self.unlist(id);
+                self.lines.all[id].homes = homes.clone();
+                self.unpark(id);
+            }
         }
-        self.unpark(id);
+    }
+
+    /// Follows a change to what an account's users are measured against. Lines move only if `far`.
+    pub(super) fn remeasure_users(&mut self, account: AccountId, far: bool) {
+        let due = self.ledger[account].own_lines.iter().filter(|id| far || self.lines.all[**id].parked);
+        due.copied().collect::<Vec<_>>().into_iter().for_each(|id| self.unpark(id));
     }
 
     /// Follows up a charge or a refund: places shift, and a refund may let others go.
@@ -244,11 +270,8 @@ impl Scheduler {
             return;
         }
         self.unpark_user(user);
-        let yielding =
-            self.lines.yielding.range((account, 0)..=(account, LineId::MAX)).take(PROMPT_LINES).map(|(_, id)| *id);
-        let book = self.ledger.book(account, partition);
-        let entitled = yielding.filter(|id| book.guarantees(&self.lines.kind(self.lines.all[*id].key.kind).charge));
-        entitled.collect::<Vec<_>>().into_iter().for_each(|id| self.set_yielding(id, false));
+        let yielding = self.lines.yielding.range((account, 0)..=(account, LineId::MAX));
+        self.stop_yielding(yielding.take(PROMPT_LINES).map(|(_, id)| *id).collect());
     }
 
     /// A user's weighted dominant share of the queue, were they to hold `used`.

@@ -82,6 +82,7 @@ pub struct Scheduler {
     gangs: gangs::Gangs,
     asks: asks::Asks,
     lines: lines::Lines,
+    vacancies: offers::Vacancies,
     keeps: BTreeMap<WorkId, keeps::Keep>,
     /// Holders of keeps for whom some room has come free.
     due_keeps: BTreeSet<WorkId>,
@@ -120,6 +121,7 @@ impl Default for Scheduler {
             gangs: gangs::Gangs::default(),
             asks: asks::Asks::default(),
             lines: lines::Lines::default(),
+            vacancies: offers::Vacancies::default(),
             keeps: BTreeMap::new(),
             due_keeps: BTreeSet::new(),
             unseated: BTreeSet::new(),

@@ -13,7 +13,7 @@ use super::{
     Scheduler,
     ledger::{AccountId, ROOT, Sign},
     lines::{KindId, LineId, Place},
-    work::Turn,
+    work::{Size, Turn},
 };
 use crate::{
     Map, Name,
@@ -69,6 +69,8 @@ pub(super) struct Closure {
     /// The nodes that it would accept, if it lacks room on them.
     pub nodes: NodeSet,
     pub turn: Turn,
+    /// When it was closed, on the clock of [`Vacancies`].
+    pub since: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,10 +83,26 @@ pub(super) struct Need {
     path: Name,
 }
 
+/// Nodes with room for so many closed shapes that reopening all, only for one to take the room, would be slow.
+#[derive(Default)]
+pub(super) struct Vacancies {
+    /// Each with when its room came free.
+    nodes: BTreeMap<NodeId, u64>,
+    pub clock: u64,
+}
+
+/// The most shapes that a node's room reopens outright.
+const FEW_SHAPES: usize = 8;
+
 /// One level of a walk: what is open there, and the guarantee that a shape must have a part in, if any.
 type Level<'a> = (&'a BTreeSet<Shape>, Option<&'a Amounts>);
 
 impl Offers {
+    /// In the order in which they are served, each with whether that is only for demand that it has a guarantee for.
+    fn children(&self) -> impl Iterator<Item = (AccountId, bool)> {
+        self.by_need.values().map(|child| (*child, true)).chain(self.by_share.values().map(|child| (*child, false)))
+    }
+
     fn unclose(&mut self, shape: Shape) -> bool {
         let Some(closure) = self.closed.remove(&shape) else { return false };
         if let Some((lack, resource, amount)) = closure.lack {
@@ -125,9 +143,7 @@ impl Scheduler {
             if let Some(line) = offers.lines.values().find(|id| self.passes(self.lines.all[**id].shape(), &path)) {
                 return Some(*line);
             }
-            let guaranteed = offers.by_need.values().map(|child| (*child, true));
-            let mut children = guaranteed.chain(offers.by_share.values().map(|child| (*child, false)));
-            (account, _) = children.find(|(child, guaranteed)| {
+            (account, _) = offers.children().find(|(child, guaranteed)| {
                 let book = self.ledger.book(*child, partition);
                 path.push((&book.offers.open, guaranteed.then_some(&book.guarantee)));
                 let fewest = path.iter().map(|(open, _)| *open).min_by_key(|open| open.len()).unwrap_or(shapes);
@@ -253,20 +269,79 @@ impl Scheduler {
         }
     }
 
-    /// Reopens what fits on `node` now.
+    /// Reopens what fits on `node` now, or notes it as a vacancy.
     pub(super) fn room_freed(&mut self, node: NodeId) {
+        self.vacancies.clock += 1;
+        let partition = self.nodes.get(node).map(|node| node.partition);
+        if let Some(book) = partition.and_then(|partition| self.ledger[ROOT].books.get(partition)) {
+            self.due_keeps.extend(&book.keeps);
+        }
+        if !self.reopen_few(node, self.vacancies.clock) {
+            self.vacancies.nodes.insert(node, self.vacancies.clock);
+        }
+    }
+
+    /// Reopens the shapes that fit on `node` and were closed before it was `freed`. Returns false if they are many.
+    fn reopen_few(&mut self, node: NodeId, freed: u64) -> bool {
         let Some(partition) = self.nodes.get(node).filter(|node| node.is_usable()).map(|node| node.partition) else {
-            return;
+            return true;
         };
-        let Some(book) = self.ledger[ROOT].books.get(partition) else { return };
-        self.due_keeps.extend(&book.keeps);
-        let room = |resource: &Resource| self.nodes.room.get(node, resource);
-        let fitting = book.offers.within(Lack::NodeRoom, room).filter(|shape| {
-            let mut sizes = self.lines.kind(shape.kind).key.bundle.iter();
-            book.offers.closed[shape].nodes.contains(node)
-                && sizes.any(|(size, _)| size.demand.request.copies_in(room) > 0)
-        });
-        self.reopen(ROOT, partition, fitting.collect());
+        let Some(book) = self.ledger[ROOT].books.get(partition) else { return true };
+        let small_enough = book.offers.within(Lack::NodeRoom, |resource| self.nodes.room.get(node, resource));
+        let fitting = small_enough.filter(|shape| self.could_fill(*shape, &book.offers.closed[shape], node, freed));
+        let fitting: Vec<_> = fitting.take(FEW_SHAPES + 1).collect();
+        let few = fitting.len() <= FEW_SHAPES;
+        if few {
+            self.reopen(ROOT, partition, fitting);
+        }
+        few
+    }
+
+    fn could_fill(&self, shape: Shape, closure: &Closure, node: NodeId, freed: u64) -> bool {
+        let fits =
+            |(size, _): &(Size, _)| size.demand.request.copies_in(|resource| self.nodes.room.get(node, resource)) > 0;
+        closure.since < freed && closure.nodes.contains(node) && self.lines.kind(shape.kind).key.bundle.iter().any(fits)
+    }
+
+    /// Reopens the shape of the first line, in fair order, that could fill a vacancy. Since many could, it is near.
+    pub(super) fn fill_vacancy(&mut self) {
+        while let Some((&node, &freed)) = self.vacancies.nodes.first_key_value() {
+            if self.reopen_few(node, freed) {
+                self.vacancies.nodes.remove(&node);
+                continue;
+            }
+            let partition = self.nodes[node].partition;
+            let closed = &self.ledger.book(ROOT, partition).offers.closed;
+            let fills = |shape: Shape| {
+                let vacancies = || self.vacancies.nodes.iter();
+                closed.get(&shape).is_some_and(|closure| {
+                    vacancies().any(|(node, freed)| self.could_fill(shape, closure, *node, *freed))
+                })
+            };
+            let first = self.search(ROOT, partition, &fills, &mut Vec::new()).map(|line| self.lines.all[line].shape());
+            return self.reopen(ROOT, partition, first.into_iter().collect());
+        }
+    }
+
+    /// Like [`Self::descend`], for shapes that are known only by a test.
+    fn search<'a>(
+        &'a self,
+        account: AccountId,
+        partition: PartitionId,
+        wanted: &impl Fn(Shape) -> bool,
+        path: &mut Vec<Level<'a>>,
+    ) -> Option<LineId> {
+        let offers = &self.ledger.book(account, partition).offers;
+        let mut own = offers.lines.values().map(|id| (*id, self.lines.all[*id].shape()));
+        own.find(|(_, shape)| wanted(*shape) && self.passes(*shape, path)).map(|(id, _)| id).or_else(|| {
+            offers.children().find_map(|(child, guaranteed)| {
+                let book = self.ledger.book(child, partition);
+                path.push((&book.offers.open, guaranteed.then_some(&book.guarantee)));
+                let found = self.search(child, partition, wanted, path);
+                path.pop();
+                found
+            })
+        })
     }
 }
 

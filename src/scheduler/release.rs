@@ -47,6 +47,7 @@ impl Scheduler {
             self.due_keeps.extend(outcome.is_err().then_some(holder));
             return Some(outcome);
         }
+        self.fill_vacancy();
         let mut partitions = 0..self.nodes.partitions.len();
         let (line, partition) = partitions.find_map(|partition| Some((self.next_line(partition)?, partition)))?;
         Some(self.try_line(line, partition))
@@ -86,8 +87,13 @@ impl Scheduler {
 
     /// Takes a line, or all of its shape, out of the running until what blocks it changes.
     pub(super) fn set_aside(&mut self, line: LineId, candidate: &Candidate, block: Block, cure: Option<Cure>) {
-        let mut closure =
-            Closure { lack: None, cure, nodes: NodeSet::default(), turn: self.works[&candidate.id].turn() };
+        let mut closure = Closure {
+            lack: None,
+            cure,
+            nodes: NodeSet::default(),
+            turn: self.works[&candidate.id].turn(),
+            since: self.vacancies.clock,
+        };
         let account = match block {
             Block::UserApps { .. } | Block::UserCap { .. } => return self.park(line),
             Block::Apps { account, .. } => {

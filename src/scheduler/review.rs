@@ -48,12 +48,12 @@ impl Scheduler {
         self.settle();
         if self.review.seen != self.version {
             // What a queue can reach, and so its driver share and its right to kept room, moves with every other queue.
-            self.stop_all_yielding();
             for account in self.ledger.accounts.iter().map(|(id, _)| id).collect::<Vec<_>>() {
                 (0..self.nodes.partitions.len())
                     .for_each(|partition| self.reopen_cured(account, partition, Cure::DriverShare));
             }
         }
+        self.review_yielding();
         self.review_keeps();
         self.preempt();
         self.review.seen = self.version;
@@ -62,7 +62,7 @@ impl Scheduler {
     /// How long a released pod may stay unbound before it gives up its place on `node`.
     pub(super) fn patience(&self, node: Option<NodeId>) -> Duration {
         let cluster = &self.tree.cluster;
-        if node.map_or(self.node_fit() == NodeFit::Ignore, |node| self.nodes.potential.contains(node)) {
+        if self.node_fit() == NodeFit::Ignore || node.is_some_and(|node| self.nodes.potential.contains(node)) {
             cluster.growth_timeout.unwrap_or(GROWTH_TIMEOUT)
         } else {
             cluster.unplaced_timeout.unwrap_or(UNPLACED_TIMEOUT)
@@ -101,7 +101,7 @@ impl Scheduler {
             members
                 .iter()
                 .filter_map(|member| self.works[member].holding)
-                .all(|other| other.since + INTERVAL * 5 >= holding.since)
+                .all(|other| other.since + INTERVAL * 5 >= work.spec.created)
         });
         if let Some(pool) = awaited_pool {
             self.nodes.set_pool_stalled(&pool, Some(self.now + self.patience(node)));
@@ -127,6 +127,13 @@ impl Scheduler {
             let reason = Cause::Unplaced
                 .because(format!("{unplaced}. It holds no node now, but is still charged to its queue. {advice}"));
             self.actions.push(Action::Report(Notice { pod, reason }));
+        }
+    }
+
+    /// Deletes a pod that was released on terms that no longer hold.
+    pub fn expel(&mut self, id: WorkId, reason: &Reason) {
+        if self.leading {
+            self.delete(&[id], false, reason);
         }
     }
 

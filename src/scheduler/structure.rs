@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
     Scheduler,
-    ledger::{AccountId, Ledger, ROOT},
+    ledger::{AccountId, Book, Ledger, ROOT},
 };
 use crate::{
     Name,
@@ -184,12 +184,16 @@ impl Scheduler {
             for line in self.ledger[account].own_lines.iter().filter(|_| touched) {
                 self.lines.all[*line].next_claim = Time::default();
             }
-            let limits_users =
-                queue.user_minimum() < Fraction::ONE || queue.inherited(|spec| spec.users.limit_factor).is_some();
             if touched || changes.registry {
-                self.ledger[account].own_lines.clone().into_iter().for_each(|line| self.rehome(line));
-            } else if limits_users {
-                self.ledger[account].own_lines.clone().into_iter().for_each(|line| self.unpark(line));
+                self.rehome(account);
+            }
+            if touched
+                || queue.user_minimum() < Fraction::ONE
+                || queue.inherited(|spec| spec.users.limit_factor).is_some()
+            {
+                let drifted =
+                    self.ledger[account].books.iter_mut().map(Book::take_drift).filter(|far| *far).count() > 0;
+                self.remeasure_users(account, touched || drifted);
             }
             for partition in 0..self.nodes.partitions.len() {
                 self.reposition(account, partition);

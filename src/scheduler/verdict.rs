@@ -46,7 +46,7 @@ impl Scheduler {
         }
         let (warning, partition) = self.could_ever_run(applicant)?;
         if let Some(app) = app.filter(|_| !tenancy.driver) {
-            self.fits_beside_driver(&queue, partition, app, applicant.demand)?;
+            self.fits_beside_driver(&queue, partition, app, applicant)?;
         }
         Ok(warning)
     }
@@ -97,6 +97,8 @@ impl Scheduler {
         })?;
         let Some(work) = work else { return Ok(()) };
         let (Some(app), Some(holding)) = (work.app.map(|app| &self.apps[app]), work.holding) else { return Ok(()) };
+        let ask = tenancy.ask.as_ref().and_then(|name| self.ask(&work.spec.namespace, name));
+        ask.and_then(|ask| ask.mismatch(tenancy, &demand)).map_or(Ok(()), Err)?;
         let growth = self.types.charge(&demand.request).minus(work.charge());
         for (resource, more) in growth.iter() {
             let account = &self.ledger[app.account];
@@ -387,14 +389,16 @@ impl Scheduler {
         queue: &Queue,
         partition: PartitionId,
         app: &App,
-        demand: &Demand,
+        applicant: &Applicant,
     ) -> Result<(), Reason> {
+        let demand = applicant.demand;
         let driver = app.driver.map(|id| &self.works[&id]);
         let Some(driver) = driver.filter(|driver| driver.holding.is_some_and(|holding| holding.partition == partition))
         else {
             return Ok(());
         };
-        let both = self.types.charge(&demand.request).plus(driver.charge());
+        let wanted = total_charge(&self.bundle_with(applicant));
+        let both = wanted.plus(driver.charge());
         let accepted = self.nodes.registered_for(&demand.constraint, partition);
         let spare = |node: &usize| {
             Some(*node) != driver.node()
@@ -412,8 +416,9 @@ impl Scheduler {
             None => "the only node large enough is the driver's".to_owned(),
         };
         Err(Cause::NoRoomBesideDriver.because(format!(
-            "this pod asks for {} and its driver {} holds {}, but {problem}. Make either smaller, or use another queue.",
-            demand.request, driver.spec.name, driver.charge()
+            "this pod{} asks for {wanted} and its driver {} holds {}, but {problem}. Make either smaller, or use another queue.",
+            if applicant.tenancy.gang.is_some() { "'s gang" } else { "" },
+            driver.spec.name, driver.charge()
         )))
     }
 }

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     api::{Pod, keys, markers},
     cluster::{Model, model::Creator},
+    nodes::Toleration,
     scheduler::Cause,
 };
 
@@ -71,6 +72,14 @@ impl Webhooks {
             Err(Refusal::Never(reason)) => reason,
             other => return other,
         };
+        // A RuntimeClass or an admission plugin may give its pods tolerations that the template does not show.
+        let mut tolerant = pod.clone();
+        tolerant.spec.tolerations.push(Toleration::ANY);
+        if self.judge_template(request, &workload, &tolerant, before.is_some()).await.is_ok() {
+            return Ok(Admitted::warning(format!(
+                "unless its pods gain tolerations, yarnq will refuse them: {reason}"
+            )));
+        }
         let size = |pod: &Pod| pod.request().times(pod.gang().ok().flatten().map_or(1, |(_, size)| size));
         // GitOps may apply a queue after its workloads, and a CronJob's Jobs come when much may have changed.
         let may_pass = match reason.cause {

@@ -100,7 +100,6 @@ pub(super) fn read(
     reader.globals(draft)?;
     super::shares::compare(properties, draft, reader.notes)?;
     draft.cluster.partitions = reader.labels.iter().map(|label| (label.clone(), Partition::default())).collect();
-    draft.settle_access(properties.flag("yarn.acl.enable")?, reader.notes);
     mappings::read(properties, draft, reader.notes)
 }
 
@@ -170,7 +169,8 @@ impl<'a> Reader<'a> {
             let prefix = format!("accessible-node-labels.{label}.");
             let stated = keys.get(&format!("{prefix}capacity"));
             // A parent that lists a partition opens it to all below, so one with nothing there is left to pass it down.
-            if labels.contains(&label) && (is_leaf || stated.is_some()) {
+            let limited = keys.get(&format!("{prefix}maximum-capacity")).is_some();
+            if labels.contains(&label) && (is_leaf || stated.is_some() || limited) {
                 let capacities = self.capacities(keys, &prefix, "0%")?;
                 settings.partitions.insert(label, capacities);
             } else if let Some(stated) = stated.filter(|stated| stated.text() != "0") {
@@ -181,10 +181,7 @@ impl<'a> Reader<'a> {
                 );
             }
         }
-        settings.default_partition = keys
-            .get("default-node-label-expression")
-            .map(|label| label.text().to_owned())
-            .filter(|label| !label.is_empty());
+        settings.default_partition = keys.get("default-node-label-expression").map(|label| label.text().to_owned());
         if let Some(state) = keys.get("state") {
             settings.state = match state.text().to_uppercase().as_str() {
                 "RUNNING" => None,
@@ -282,7 +279,9 @@ impl<'a> Reader<'a> {
             Some(vector) if vector.text().starts_with('[') => {
                 let mut ceilings = self.types.vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
                 // In a vector, a ceiling of no memory or no cores stands for the parent's.
-                ceilings.retain(|name, ceiling| ceiling.0 != "0" || name.contains('/'));
+                let legacy = self.keys("").flag("legacy-queue-mode.enabled")? != Some(false);
+                ceilings
+                    .retain(|name, ceiling| ceiling.0.trim_end_matches('%') != "0" || (legacy && name.contains('/')));
                 self.note_omissions(vector, &ceilings);
                 ceilings
             }
@@ -364,23 +363,9 @@ impl<'a> Reader<'a> {
 
     fn globals(&mut self, draft: &mut Draft) -> Result<(), Error> {
         let (keys, root) = (self.keys(""), &mut draft.queues[ROOT].spec.settings);
-        let apps = root.apps.get_or_insert_default();
-        apps.max_total = keys.whole("maximum-applications")?.and_then(values::limit);
-        apps.max_priority = self
-            .properties
-            .get("yarn.cluster.max-application-priority")
-            .map(Property::whole)
-            .transpose()?
-            .and_then(values::limit);
-        // YARN limits drivers in leaves only, so its leaves' shares must not be cut short by their ancestors'.
-        let highest = draft
-            .queues
-            .iter()
-            .filter_map(|queue| queue.spec.settings.apps.as_ref()?.max_driver_percent.as_ref()?.0.parse().ok())
-            .fold(0.0, f64::max);
-        let root = &mut draft.queues[ROOT].spec.settings;
-        root.apps.get_or_insert_default().max_driver_percent = (highest > 50.0).then(|| scalar(highest, ""));
-        root.apps.take_if(|apps| *apps == Apps::default());
+        if let Some(most) = keys.whole("maximum-applications")?.and_then(values::limit) {
+            root.apps.get_or_insert_default().max_total = Some(most);
+        }
         if let Some(most) = keys.whole("user.max-parallel-apps")?.and_then(values::limit) {
             root.users.get_or_insert_default().max_running_apps = Some(most);
         }
@@ -397,20 +382,12 @@ impl<'a> Reader<'a> {
                 "it also acts inside a queue here, for higher priorities and for users below their share",
             );
         }
-        if let Some(list) = self.properties.get("yarn.admin.acl").filter(|list| list.text() != "*") {
-            let (admins, own) = (values::access(&list.value).0, root.administer.get_or_insert_default());
-            own.users.extend(admins.users);
-            own.groups.extend(admins.groups);
-        }
-        if let Some(calculator) = keys
+        if keys
             .get("resource-calculator")
-            .filter(|calculator| !calculator.text().ends_with("DominantResourceCalculator"))
+            .is_none_or(|calculator| !calculator.text().ends_with("DominantResourceCalculator"))
         {
-            self.notes.add(
-                NoteKind::Warning,
-                calculator,
-                "it counted only memory; here CPU and every other resource count too",
-            );
+            let text = "it counted only memory; here CPU and every other resource count too";
+            self.notes.add(NoteKind::Warning, format!("{PREFIX}resource-calculator"), text);
         }
         Ok(())
     }

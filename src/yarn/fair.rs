@@ -16,7 +16,7 @@ use crate::{
     queues::{Ordering, Reclaim},
 };
 
-const PREFIX: &str = "yarn.scheduler.fair.";
+pub(super) const PREFIX: &str = "yarn.scheduler.fair.";
 
 struct Reader<'a> {
     file: &'a Element,
@@ -34,7 +34,6 @@ pub(super) fn read(
     notes: &mut Notes,
 ) -> Result<(), Error> {
     let flag = |key: &str| properties.flag(&format!("{PREFIX}{key}"));
-    properties.get(&format!("{PREFIX}allocation.file"));
     let mut reader = Reader { file, types, draft, notes, preempts: flag("preemption")? == Some(true) };
     reader.draft.add_root();
     let mut top: Vec<_> = queues_in(file).collect();
@@ -53,7 +52,6 @@ pub(super) fn read(
             flag("user-as-default-queue")? != Some(false),
         ),
     }
-    reader.draft.settle_access(properties.flag("yarn.acl.enable")?, reader.notes);
     let text =
         "a guarantee is the steady fair share, by weight; an idle queue's part is lent out in the same proportions";
     reader.notes.add(NoteKind::Warning, "fair shares", text);
@@ -166,7 +164,7 @@ impl Reader<'_> {
             "queue" | "pool" => {}
             "weight" if index == ROOT => {}
             "weight" => {
-                let weight = scalar(number(element)?, "w");
+                let weight = scalar(number(element)?.min(999_999.0), "w");
                 self.settings(index).capacities.capacity =
                     Quantities::from_iter((weight.0 != "1w").then(|| ("default".into(), weight)));
             }
@@ -174,8 +172,16 @@ impl Reader<'_> {
                 "a guarantee is a weight or a quantity, not the larger of the two, and the weight was kept; to keep this instead, write it in spec.capacity",
             ),
             "maxResources" => {
-                self.settings(index).capacities.max_capacity =
+                let ceiling =
                     self.resources(element, index != ROOT && self.draft.queues[index].parent != Some(ROOT))?;
+                if ceiling.get("cpu").is_some_and(|cores| cores.0 == "0") {
+                    self.notes.add(
+                        NoteKind::Warning,
+                        subject(element),
+                        "CPU always counts here, so a ceiling of 0 bans it",
+                    );
+                }
+                self.settings(index).capacities.max_capacity = ceiling;
             }
             "maxChildResources" => {
                 let ceiling = self.resources(element, index != ROOT)?;
@@ -188,13 +194,6 @@ impl Reader<'_> {
             "maxAMShare" => {
                 let share = Some(number(element)?).filter(|share| (0.0..=1.0).contains(share)).unwrap_or(1.0);
                 self.settings(index).apps.get_or_insert_default().max_driver_percent = Some(scalar(share * 100.0, ""));
-                if index != ROOT && share > 0.5 {
-                    self.notes.add(
-                        NoteKind::Warning,
-                        subject(element),
-                        "the driver share also holds at every ancestor here; raise theirs to let this one be reached",
-                    );
-                }
             }
             "schedulingPolicy" | "schedulingMode" => {
                 let ordering = match element.text.trim().to_lowercase().as_str() {
@@ -202,10 +201,8 @@ impl Reader<'_> {
                     "fair" | "drf" if is_parent && !element.name.starts_with("default") => return Ok(()),
                     "fair" | "drf" => Ordering::Fair,
                     _ => {
-                        return {
-                            let _: () = drop("the ordering is Fifo or Fair");
-                            Ok(())
-                        };
+                        drop("the ordering is Fifo or Fair");
+                        return Ok(());
                     }
                 };
                 let inherited = self.draft.queues[ROOT].spec.settings.ordering.filter(|_| index != ROOT);
@@ -297,13 +294,14 @@ impl Reader<'_> {
         })
     }
 
-    fn add_rule(&mut self, queue: Option<String>) {
+    fn add_rule(&mut self, queue: Option<String>, creates: bool) {
         // These rules see every application, and `specified` is just one of them.
         let otherwise = queue.is_none().then_some(Otherwise::Reject);
         self.draft.cluster.placement_rules.push(PlacementRule {
             matcher: None,
             queue,
             overrides: Some(true),
+            create: (!creates).then_some(false),
             otherwise,
         });
     }
@@ -312,14 +310,17 @@ impl Reader<'_> {
         if creates {
             self.auto_create(ROOT);
         }
-        self.add_rule(Some("{specified}".into()));
-        per_user.then(|| self.add_rule(Some("root.{user}".into())));
-        self.add_rule(Some("root.default".into()));
+        self.add_rule(Some("{specified}".into()), true);
+        if per_user {
+            self.add_rule(Some("root.{user}".into()), true);
+        }
+        self.add_rule(Some("root.default".into()), true);
     }
 
     fn rule(&mut self, rule: &Element) -> Result<(), Error> {
         let name = rule.attribute("name").unwrap_or_default();
-        let creates = rule.attribute("create").is_none_or(|create| create.trim() != "false");
+        let creates = name != "secondaryGroupExistingQueue"
+            && rule.attribute("create").is_none_or(|create| create.trim() != "false");
         let (target, parent) = match name {
             "reject" => (None, None),
             "specified" => (Some("{specified}".into()), Some("root".into())),
@@ -343,7 +344,7 @@ impl Reader<'_> {
             ),
             None => {}
         }
-        self.add_rule(target);
+        self.add_rule(target, creates);
         Ok(())
     }
 

@@ -22,7 +22,14 @@ const NO_PLACEMENT: &str = "kube-scheduler chooses nodes";
 const NO_HEARTBEATS: &str = "there are no heartbeats: pods are released as soon as there is room";
 
 /// A part of a name, the value at which the setting does nothing, and why it does not carry over otherwise.
-const KNOWN: [(&str, Option<&str>, &str); 30] = [
+const KNOWN: [(&str, Option<&str>, &str); 33] = [
+    (
+        "configuration.store",
+        Some("file"),
+        "YARN kept its queues in that store, so the XML may be stale; export them from /ws/v1/cluster/scheduler-conf",
+    ),
+    ("queue-placement-rules", None, "the rules are those of the mappings, in their order"),
+    ("increment-allocation", None, "the CapacityScheduler rounds to the minimum, so YARN ignored it too"),
     ("rack-locality-additional-delay", Some("-1"), NO_PLACEMENT),
     ("locality", None, NO_PLACEMENT),
     ("multi-node", None, NO_PLACEMENT),

@@ -11,7 +11,7 @@ use super::{
 use crate::api::queue::{Matcher, Otherwise, PlacementRule};
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 struct JsonRule {
     #[serde(rename = "type")]
     kind: String,
@@ -33,6 +33,8 @@ struct Reader<'a> {
     draft: &'a mut Draft,
     notes: &'a mut Notes,
     overrides: bool,
+    /// Whether the rule being read may create a queue.
+    creates: bool,
     /// What `%default` stands for.
     default: String,
 }
@@ -40,7 +42,7 @@ struct Reader<'a> {
 pub(super) fn read(properties: &Properties, draft: &mut Draft, notes: &mut Notes) -> Result<(), Error> {
     let get = |key: &str| properties.get(&format!("{PREFIX}{key}"));
     let overrides = get("queue-mappings-override.enable").map(Property::flag).transpose()? == Some(true);
-    let mut reader = Reader { draft, notes, overrides, default: "{default}".into() };
+    let mut reader = Reader { draft, notes, overrides, creates: true, default: "{default}".into() };
     if get("mapping-rule-format").is_some_and(|format| format.text().eq_ignore_ascii_case("json")) {
         let (inline, file) = (get("mapping-rule-json"), get("mapping-rule-json-file"));
         let Some(source) = inline.or(file) else { return Ok(()) };
@@ -100,14 +102,12 @@ impl Reader<'_> {
             "custom" => needed(&rule.custom_placement, "customPlacement")?,
             other => return Err(source.invalid(format!("{other:?} is not a mapping policy"))),
         };
-        if rule.create == Some(false) && self.draft.queues.iter().any(|queue| queue.spec.auto_create.is_some()) {
-            self.notes.add(
-                NoteKind::Dropped,
-                source,
-                format!("create: false for {target}: under a parent with autoCreate, every rule creates"),
-            );
+        let fallback = rule.fallback_result.as_deref().unwrap_or("skip");
+        if !["skip", "placeDefault", "reject"].contains(&fallback) {
+            return Err(source.invalid(format!("fallbackResult {fallback:?} is not skip, placeDefault or reject")));
         }
-        self.add(&rule.kind, &rule.matches, Some(&target), rule.fallback_result.as_deref().unwrap_or("skip"), source)
+        self.creates = rule.create != Some(false);
+        self.add(&rule.kind, &rule.matches, Some(&target), fallback, source)
     }
 
     fn add(
@@ -132,6 +132,7 @@ impl Reader<'_> {
         let rule = |queue: Option<String>, rejects: bool| PlacementRule {
             matcher: matcher.clone(),
             overrides: self.overrides.then_some(true),
+            create: (!self.creates).then_some(false),
             queue,
             otherwise: rejects.then_some(Otherwise::Reject),
         };

@@ -5,6 +5,7 @@
 //! that no setting is dropped in silence.
 
 mod capacity;
+mod cluster_wide;
 mod draft;
 mod fair;
 mod leftovers;
@@ -86,7 +87,7 @@ impl fmt::Display for Note {
 pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
     let (mut notes, mut files) = (Notes::default(), Vec::new());
     for path in paths {
-        files.extend(xml_files(path)?);
+        files.extend(xml_files(path, &mut notes)?);
     }
     let documents = xml::read_all(&files)?;
     let (mut allocations, mut configurations) = (Vec::new(), Vec::new());
@@ -102,41 +103,37 @@ pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
         }
     }
     let properties = properties::Properties::new(&configurations, &mut notes)?;
-    let mut types = resource_types::Types::read(&properties, &mut notes)?;
     let mut draft = draft::Draft::new();
     let class = properties.get("yarn.resourcemanager.scheduler.class");
     let has_capacity = properties.has_under(capacity::PREFIX);
-    let fair = match class {
-        Some(class) => class.value.contains("FairScheduler"),
-        None => !has_capacity,
-    };
+    let fair =
+        class.is_some_and(|class| class.value.contains("FairScheduler")) || (!has_capacity && !allocations.is_empty());
+    let mut types = resource_types::Types::read(&properties, fair, &mut notes)?;
     if class.is_some_and(|class| class.value.contains("FifoScheduler")) {
         notes.add(NoteKind::Warning, "FifoScheduler", "it has no queues, so any queue settings here were not in use");
     }
-    match allocations.split_first() {
-        Some((first, others)) if fair || !has_capacity => {
-            fair::read(first, &properties, &mut types, &mut draft, &mut notes)?;
-            for other in others {
-                notes.add(
-                    NoteKind::Dropped,
-                    &other.place,
-                    format!("only one allocation file is read, and that is {}", first.place),
-                );
-            }
-        }
-        _ => {
-            let why =
-                "the CapacityScheduler's settings were imported instead; yarn.resourcemanager.scheduler.class decides";
-            for unused in &allocations {
-                notes.add(NoteKind::Dropped, &unused.place, why);
-            }
-            if has_capacity {
-                capacity::read(&properties, &mut types, &mut draft, &mut notes)?;
-            }
-        }
+    if fair {
+        let file = properties
+            .get(&format!("{}allocation.file", fair::PREFIX))
+            .map_or("fair-scheduler.xml", |file| file.text());
+        let name = |path: &str| Path::new(path).file_name().map(ToOwned::to_owned);
+        allocations.sort_by_key(|each| each.place.rsplit_once(':').and_then(|(path, _)| name(path)) != name(file));
+        let missing =
+            || Error::Invalid(file.into(), "the FairScheduler is in use, so pass this allocation file too".into());
+        fair::read(allocations.first().ok_or_else(missing)?, &properties, &mut types, &mut draft, &mut notes)?;
+    } else if has_capacity {
+        capacity::read(&properties, &mut types, &mut draft, &mut notes)?;
     }
-    leftovers::report(&properties, &draft, fair && !allocations.is_empty(), &mut notes);
-    let (queues, resource_types) = (draft.finish(&mut notes)?, types.finish(&mut notes));
+    for unused in allocations.iter().skip(fair.into()) {
+        let why =
+            if fair { "another allocation file is the one in use" } else { "the CapacityScheduler is the one in use" };
+        notes.add(NoteKind::Dropped, &unused.place, why);
+    }
+    if !draft.queues.is_empty() {
+        cluster_wide::read(&properties, &mut draft, &mut notes)?;
+    }
+    leftovers::report(&properties, &draft, fair, &mut notes);
+    let (queues, resource_types) = (draft.finish(&mut notes)?, types.finish(&mut notes)?);
     if queues.is_empty() && resource_types.is_empty() {
         return Err(Error::Nothing);
     }
@@ -146,20 +143,23 @@ pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
     Ok(Imported { resource_types, queues, notes: notes.0 })
 }
 
-fn xml_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+fn xml_files(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
     let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error| Error::Read(path.into(), error))?;
     files.retain(|file| file.is_file() && file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xml")));
-    // Hadoop lays its files over each other in this order.
-    let rank = |file: &PathBuf| {
-        ["core-site", "yarn-site"]
-            .iter()
-            .position(|name| file.file_stem().is_some_and(|stem| stem == *name))
-            .unwrap_or(2)
-    };
+    // Hadoop lays its files over each other in this order, and reads no others, such as a backup beside them.
+    let live = ["core-site", "yarn-site", "resource-types", "capacity-scheduler"];
+    let stem = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let rank = |file: &PathBuf| live.iter().position(|name| stem(file) == *name);
+    let present: Vec<_> = files.iter().filter(|file| rank(file).is_some()).map(stem).collect();
+    for copy in
+        files.extract_if(.., |file| rank(file).is_none() && present.iter().any(|name| stem(file).contains(name)))
+    {
+        notes.add(NoteKind::Warning, copy.display(), "skipped, as a copy of a file beside it, unless that includes it");
+    }
     files.sort_by_key(|file| (rank(file), file.clone()));
     Ok(files)
 }

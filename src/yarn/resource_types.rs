@@ -38,7 +38,7 @@ pub(super) enum Gigabyte {
 }
 
 impl Types {
-    pub fn read(properties: &Properties, notes: &mut Notes) -> Result<Self, Error> {
+    pub fn read(properties: &Properties, fair: bool, notes: &mut Notes) -> Result<Self, Error> {
         let list = properties.get("yarn.resource-types");
         let mut types = Types { all: BTreeMap::new(), listed: list.is_some() };
         for name in [MEMORY, VCORES]
@@ -70,11 +70,16 @@ impl Types {
             let (minimum, maximum, increment) = (
                 bound("minimum-allocation")?.filter(nonzero),
                 bound("maximum-allocation")?,
-                bound("increment-allocation")?.filter(nonzero),
+                if fair { bound("increment-allocation")?.filter(nonzero) } else { None },
             );
             if let Some(Type { spec, .. }) = types.all.get_mut(name) {
                 // The CapacityScheduler rounds to multiples of the minimum; the FairScheduler has a step of its own.
-                spec.increment = increment.or(minimum.clone());
+                let default_step =
+                    [(MEMORY, "1Gi"), (VCORES, "1")].into_iter().find(|(known, _)| fair && *known == name);
+                let step = minimum
+                    .as_ref()
+                    .map(|minimum| default_step.map_or_else(|| minimum.clone(), |(_, step)| (&step).into()));
+                spec.increment = increment.or(step);
                 (spec.minimum_allocation, spec.maximum_allocation) = (minimum, maximum);
             }
         }
@@ -154,10 +159,11 @@ impl Types {
     }
 
     /// An object for each type that has anything to say.
-    pub fn finish(self, notes: &mut Notes) -> Vec<ResourceType> {
+    pub fn finish(self, notes: &mut Notes) -> Result<Vec<ResourceType>, Error> {
         let mut names = crate::Set::default();
         let mut objects = Vec::new();
         for (name, Type { unit, spec }) in self.all {
+            spec.to_core().map_err(|error| Error::Invalid(format!("resource type {name}"), error.to_string()))?;
             let builtin = name == MEMORY || name == VCORES;
             if !builtin && spec.resource != name {
                 let counted =
@@ -171,7 +177,7 @@ impl Types {
                 objects.push(ResourceType::new(&name, spec));
             }
         }
-        objects
+        Ok(objects)
     }
 
     fn declare(&mut self, name: &str, unit: Option<&str>) {

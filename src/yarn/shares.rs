@@ -20,6 +20,18 @@ pub(super) fn compare(properties: &Properties, draft: &mut Draft, notes: &mut No
                 "its children's capacities sum to {sum:.2}%, which YARN would not divide as written; here a surplus is scaled down, and a shortfall is anyone's to borrow"
             ));
         }
+        let weighted = |child: &Capacities| child.capacity.get("default").is_some_and(|share| share.0.ends_with('w'));
+        if children().any(|child| weighted(child) && !child.max_capacity.is_empty()) {
+            warn("where a child's ceiling cuts its weight's share, the rest is guaranteed to its siblings here, and in YARN to none".into());
+        }
+        let below = queue.children.iter().flat_map(|child| &draft.queues[*child].spec.settings.partitions);
+        for (label, _) in below.filter(|(_, share)| index > 0 && share.capacity.values().any(|part| part.0 != "0%")) {
+            if !queue.spec.settings.partitions.contains_key(label) {
+                warn(format!(
+                    "it states no capacity in partition {label}, so YARN guaranteed its children none of it; here it has a weight of 1"
+                ));
+            }
+        }
         for resource in own.capacity.keys() {
             let Some(guarantee) = quantity(&own.capacity, resource) else { continue };
             if quantity(&own.max_capacity, resource).is_some_and(|ceiling| ceiling < guarantee) {

@@ -202,6 +202,12 @@ fn a_resize_is_judged_and_charged(c: &mut Cluster) {
     c.queues(&[("root.a", "maxCapacity: {cpu: 6}, maxAllocation: {cpu: 5}")]);
     c.apply(pod("p", "a", "cpu=2").times(2));
     c.counts("p", is_running, 2);
+    c.kubectl("taint node n reserved=yes:NoSchedule");
+    let verdict = || {
+        c.kubectl_as("admin", "create --dry-run=server -f -", &pod("job", "a", "cpu=1").within("Job").to_string())
+            .unwrap()
+    };
+    until(|| expect(verdict().contains("unless its pods gain tolerations"), verdict()));
     let resize = |cpu: u8| {
         let change = json!({"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}, "limits": {"cpu": cpu}}}]}});
         c.kubectl_as("admin", &format!("patch pod p-0 --subresource resize --patch {change}"), "")

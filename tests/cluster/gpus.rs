@@ -166,4 +166,15 @@ fn a_dra_pod_is_counted_held_and_run(c: &mut Cluster) {
     c.status("root.a", "used/gpu", "2");
     c.kubectl("delete pod first");
     c.runs("second");
+
+    // A claim could come back larger, once its pod is past the gate.
+    c.apply(object(
+        "ResourceClaim",
+        "swap",
+        "{devices: {requests: [{name: gpus, exactly: {deviceClassName: gpu.example.com}}]}}",
+    ));
+    c.apply(claiming("swapper", "resourceClaimName: swap").spec("schedulerName: nobody"));
+    c.status("root.a", "used/gpu", "3");
+    c.kubectl("delete resourceclaim swap");
+    c.is_gone("swapper");
 }

@@ -30,7 +30,8 @@ fn random_cluster(seed: u64, preemption: bool) -> Simulation {
     let nodes: Vec<_> = (0..random.usize(1..6))
         .map(|index| {
             let node = node(&format!("n{index}"), pick(random, &["cpu=8", "cpu=16 gpu=4", "cpu=16 gpu=8"]));
-            labelled(node, "zone", pick(random, &["east", "east", "west"]))
+            let node = labelled(node, "zone", pick(random, &["east", "east", "west"]));
+            labelled(node, "yarnq.io/partition", if seed % 5 == 4 { pick(random, &["", "x"]) } else { "" })
         })
         .collect();
     let specs = QUEUES.map(|_| {
@@ -51,8 +52,13 @@ fn random_cluster(seed: u64, preemption: bool) -> Simulation {
         );
         format!("capacity: {{{capacity}}}, maxCapacity: {{{ceiling}}}, {more}")
     });
-    let root = if preemption { "preemption: {reclaim: Enabled, after: 2s, minRunTime: 2s}" } else { "" };
-    let queues: Vec<_> = QUEUES.into_iter().zip(specs.iter().map(String::as_str)).chain([("root", root)]).collect();
+    let preemption = if preemption { "preemption: {reclaim: Enabled, after: 2s, minRunTime: 2s}," } else { "" };
+    let root = &format!(
+        "{preemption} cluster: {{partitions: {{{}}}}}",
+        if seed % 5 == 4 { "x: {exclusive: false}" } else { "" }
+    );
+    let queues: Vec<_> =
+        QUEUES.into_iter().zip(specs.iter().map(String::as_str)).chain([("root", root.as_str())]).collect();
     let mut simulation = Simulation::new(seed, nodes, &queues);
     simulation.packs = random.bool();
     simulation
@@ -82,14 +88,27 @@ fn submit_random(simulation: &mut Simulation, name: &str, ends: bool) {
     if job.refusal(&simulation.core).is_none() {
         simulation.submit_many(count, &job);
     }
+    // Some applications have a pod of another size too, which may be their driver.
+    let mut other = Job { demand: self::job("", "cpu=2").demand, ..job };
+    other.tenancy.driver = ends && simulation.random.bool();
+    if other.tenancy.gang.is_none() && simulation.random.u8(..4) == 0 && other.refusal(&simulation.core).is_none() {
+        simulation.submit(&other);
+    }
 }
 
 /// Worked out from the nodes and the stored pods, not from the ledger.
 fn assert_within_ceilings(simulation: &Simulation, seed: u64) {
-    let total = simulation.nodes.values().fold(amounts(""), |sum, node| sum.plus(&node.allocatable));
+    let total = |partition: &str| {
+        let nodes = simulation.nodes.values().filter(|node| node.labels["yarnq.io/partition"] == partition);
+        nodes.fold(amounts(""), |sum, node| sum.plus(&node.allocatable))
+    };
     for name in QUEUES {
         for (resource, held) in simulation.held(|job| path::is_within(&job.tenancy.queue, name)).iter() {
-            let ceiling = simulation.core.tree().queue(name).ceiling("", resource, total.get(resource));
+            let queue = simulation.core.tree().queue(name);
+            let ceiling: u64 = ["", "x"]
+                .map(|partition| queue.ceiling(partition, resource, total(partition).get(resource)))
+                .iter()
+                .sum();
             assert!(held <= ceiling, "seed {seed}: {name} holds {held} {resource} of {ceiling}");
         }
     }
@@ -138,7 +157,7 @@ fn no_order_of_events_changes_a_verdict_or_a_status() {
 
 #[test]
 fn with_lag_lost_writes_and_restarts_ceilings_hold_the_ledger_is_exact_and_every_pod_runs() {
-    for_each_seed(1000, |seed| {
+    for_each_seed(2000, |seed| {
         let mut simulation = random_cluster(seed, seed % 2 == 0);
         simulation.lag = 2;
         for tick in 0.. {
@@ -168,7 +187,7 @@ fn with_lag_lost_writes_and_restarts_ceilings_hold_the_ledger_is_exact_and_every
 
 #[test]
 fn no_gang_is_split_and_no_room_idles() {
-    for_each_seed(1000, |seed| {
+    for_each_seed(2000, |seed| {
         let mut simulation = random_cluster(seed, seed % 2 == 0);
         let mut overlooked = BTreeMap::new();
         for tick in 0..120 {
@@ -192,7 +211,7 @@ fn no_gang_is_split_and_no_room_idles() {
 #[test]
 fn with_steady_demand_evictions_stop_and_none_is_wasted() {
     let evicted = std::cell::Cell::new(0);
-    for_each_seed(1000, |seed| {
+    for_each_seed(2000, |seed| {
         let mut simulation = random_cluster(seed, true);
         let mut claimants = BTreeMap::new();
         let mut settled = 0;

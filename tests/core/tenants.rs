@@ -130,3 +130,41 @@ fn demand_without_a_guarantee_comes_last_but_does_not_drag_the_rest_of_its_queue
     let held = |user| simulation.held(|job| job.tenancy.who.user == user).to_string();
     assert_eq!([held("root.cpu"), held("root.gpu")], ["6 cpu", "2 cpu, 1 gpu"]);
 }
+
+#[test]
+fn a_waiting_worker_starts_when_the_last_running_one_ends() {
+    let mut simulation = Simulation::new(0, nodes(1, "cpu=2"), &[]);
+    simulation.submit(&job("root", "cpu=1").driver("s"));
+    simulation.submit_many(3, &job("root", "cpu=1").app("s").lasting(2));
+    simulation.run(10);
+    assert_eq!(simulation.finished.len(), 3);
+}
+
+#[test]
+fn a_stated_gang_size_is_no_way_round_a_user_limit() {
+    let mut simulation = Simulation::new(0, nodes(1, "cpu=10"), &[("root.a", "users: {limitFactor: 0.3}")]);
+    simulation.submit_many(2, &job("root.a", "cpu=1").gang("g", 2));
+    simulation.step();
+    simulation.submit_many(5, &job("root.a", "cpu=1").gang("g", 5000));
+    simulation.run(2);
+    assert_eq!(simulation.held(|_| true), amounts("cpu=3 pods=3"));
+}
+
+#[test]
+fn a_gang_of_workers_must_fit_beside_its_driver() {
+    let mut simulation = Simulation::new(0, nodes(1, "cpu=10"), &[("root.a", "maxCapacity: {cpu: 4}")]);
+    simulation.submit(&job("root.a", "cpu=1").driver("s"));
+    simulation.step();
+    let refusal = |size| job("root.a", "cpu=1").gang("s", size).refusal(&simulation.core);
+    assert_eq!((refusal(3), refusal(4)), (None, Some(Cause::NoRoomBesideDriver)));
+}
+
+#[test]
+fn room_that_many_shapes_want_goes_to_them_in_order() {
+    let mut simulation = Simulation::new(0, nodes(1, "cpu=1"), &[]);
+    let all: Vec<_> = (0..40)
+        .map(|index| simulation.submit(&job("root", &format!("cpu={}m", 600 + index * 7 % 40)).lasting(1)))
+        .collect();
+    simulation.run(60);
+    assert_eq!(simulation.finished.iter().map(|pod| pod.spec.id).collect::<Vec<_>>(), all);
+}

@@ -25,6 +25,8 @@ fn it_names_the_object_and_the_field_of_a_mistake() {
     check("", &queue("root.a", "capacity: {default: lots}")).fails(&["root.a", "spec.capacity.default", "lots"]);
     check("", &queue("root.a", "maxAllocation: {cpu: 1e30}")).fails(&["spec.maxAllocation.cpu"]);
     check("", &queue("root.a", "user: {}")).fails(&["spec", "user", "not a field"]);
+    check("", &queue("root.a", "apps: {maxLifetime: 1w}")).fails(&["spec.apps.maxLifetime", "not well formed"]);
+    assert!(check("", &queue("root.a", "users: {limitFactor: 0.000005}")).ok);
     check("", &queue("eng", "")).fails(&["metadata.name"]);
     check("", &queue("root.a", "").repeat(2)).fails(&["declared twice"]);
     check("", "a: [").fails(&["a.yaml", "line"]);

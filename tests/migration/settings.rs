@@ -75,3 +75,34 @@ fn a_fair_scheduler_file_carries_over() {
         .has("root.eng.ci", "/ordering", "Fifo")
         .says(&["not carried over", "surprise"]);
 }
+
+#[test]
+fn the_fair_scheduler_keeps_its_rules_its_step_and_its_driver_shares() {
+    let site = configuration(
+        "yarn.resourcemanager.scheduler.class=FairScheduler\nyarn.scheduler.minimum-allocation-mb=4096\nyarn.admin.acl=yarn\nroot.queues=unused",
+    );
+    let allocations = r#"<allocations><queueMaxAMShareDefault>0.1</queueMaxAMShareDefault><queue name="a"><maxAMShare>0.8</maxAMShare></queue>
+        <queuePlacementPolicy><rule name="specified" create="false"/><rule name="user"/></queuePlacementPolicy></allocations>"#;
+    let files = [
+        ("yarn-site.xml", site.as_bytes()),
+        ("fair-scheduler.xml", allocations.as_bytes()),
+        ("fair-2019.xml", b"<allocations/>"),
+    ];
+    run("import .", &files)
+        .has("root", "/cluster/placementRules/0/create", "false")
+        .has("root", "/administer/users", "[yarn]")
+        .has("root", "/apps/maxDriverPercent", "80")
+        .has("root.default", "/apps/maxDriverPercent", "10")
+        .has("memory", "/increment", "1Gi");
+    run("import .", &files[..1]).fails(&["fair-scheduler.xml", "pass this allocation file"]);
+}
+
+#[test]
+fn a_backup_beside_the_live_file_is_skipped_and_administrators_close_nothing() {
+    let live = configuration("root.queues=a\nroot.a.capacity=100\nroot.acl_submit_applications= \nyarn.admin.acl=yarn");
+    let backup = configuration("root.a.capacity=10");
+    run("import .", &[("capacity-scheduler.xml", live.as_bytes()), ("capacity-scheduler_old.xml", backup.as_bytes())])
+        .has("root.a", "/capacity/default", "100%")
+        .has("root", "/submit/users", "['*']")
+        .says(&["capacity-scheduler_old.xml", "skipped"]);
+}

@@ -13,7 +13,7 @@ use crate::{
     },
     nodes::NodeSpec,
     resources::{Amounts, Resource},
-    scheduler::{Cause, Reason, WorkId},
+    scheduler::{Cause, Reason, Stage, WorkId},
 };
 
 #[derive(Default)]
@@ -43,6 +43,10 @@ impl Devices {
         for claim in self.pods.remove(&id).iter().flat_map(claim_names).flatten() {
             self.claimants.remove(&(claim, id));
         }
+    }
+
+    fn claimants_of(&self, claim: &(Name, Name)) -> Vec<WorkId> {
+        self.claimants.range((claim.clone(), 0)..=(claim.clone(), WorkId::MAX)).map(|(_, id)| *id).collect()
     }
 
     fn on(&self, node: &str) -> Amounts {
@@ -111,11 +115,6 @@ impl Model {
         }
     }
 
-    fn recount_claimants(&mut self, claim: &(Name, Name)) {
-        let claimants = self.devices.claimants.range((claim.clone(), 0)..=(claim.clone(), WorkId::MAX));
-        self.recount_pods(claimants.map(|(_, id)| *id).collect());
-    }
-
     fn recount_pods(&mut self, ids: Vec<WorkId>) {
         for id in ids {
             if let Some(pod) = self.devices.pods.remove(&id) {
@@ -181,11 +180,22 @@ impl Tracked for ResourceClaim {
 
     fn put(self, model: &mut Model) {
         model.devices.claims.insert(self.key(), (&self.spec).into());
-        model.recount_claimants(&self.key());
+        model.recount_pods(model.devices.claimants_of(&self.key()));
     }
 
     fn delete(key: &Self::Key, model: &mut Model) {
         model.devices.claims.remove(key);
-        model.recount_claimants(key);
+        let reason = Cause::UncountableClaim
+            .because(format!("its claim {} was deleted after its release, and the next might be larger.", key.1));
+        for id in model.devices.claimants_of(key) {
+            if model
+                .core
+                .work(id)
+                .is_some_and(|work| !work.is_waiting() && !matches!(work.spec.stage, Stage::Bound { .. }))
+            {
+                model.core.expel(id, &reason);
+            }
+        }
+        model.recount_pods(model.devices.claimants_of(key));
     }
 }

@@ -16,7 +16,7 @@ use yarnq::{
     scheduler::{Action, Scheduler, Stage, WorkId},
 };
 
-const ROUNDS: usize = 20_000;
+const ROUNDS: usize = 10_000;
 const GANG: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

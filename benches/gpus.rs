@@ -16,7 +16,7 @@ use simulation::{Simulation, gpus, job, nodes};
 const NODES: usize = 32;
 const GPUS: u64 = 8 * NODES as u64;
 const QUEUES: [&str; 4] = ["root.a", "root.b", "root.c", "root.d"];
-/// Jobs arrive for this many seconds, at a tenth more than the cluster can serve.
+/// Jobs arrive for this many seconds.
 const ARRIVALS: u64 = 4 * 3600;
 /// Pods, GPUs in each, and how many jobs in a hundred are of that size.
 const SIZES: [(usize, u64, u8); 5] = [(1, 1, 55), (1, 2, 20), (1, 4, 14), (1, 8, 8), (4, 8, 3)];
@@ -32,21 +32,22 @@ struct Arrival {
 
 #[derive(Default)]
 struct Outcome {
-    /// GPUs in use at each second at which the demand would have filled the cluster.
+    /// GPUs in use at each second, while jobs arrive, at which the demand would have filled the cluster.
     used: Vec<u64>,
     /// Seconds, by a job's GPUs in all.
     waits: BTreeMap<u64, Vec<u64>>,
     lost_gpu_seconds: u64,
 }
 
-fn workload() -> Vec<Arrival> {
+/// `load` is the work that arrives, in percent of what the cluster can serve.
+fn workload(load: u64) -> Vec<Arrival> {
     let (mut random, mut work, mut arrivals) = (fastrand::Rng::with_seed(7), 0, Vec::new());
-    while work * 10 / 11 / GPUS < ARRIVALS {
+    while work * 100 / load / GPUS < ARRIVALS {
         let (pods, gpus, _) =
             *SIZES.iter().flat_map(|size| std::iter::repeat_n(size, size.2.into())).nth(random.usize(..100)).unwrap();
         // From two minutes to an hour, with more short than long. The first queue asks for half of everything.
         let (seconds, queue) = (random.u64(120..240) << random.u8(..5), random.usize(..6).saturating_sub(2));
-        arrivals.push(Arrival { at: work * 10 / 11 / GPUS, queue, pods, gpus, seconds });
+        arrivals.push(Arrival { at: work * 100 / load / GPUS, queue, pods, gpus, seconds });
         work += pods as u64 * gpus * seconds;
     }
     arrivals
@@ -74,7 +75,7 @@ fn yarnq(arrivals: &[Arrival], root: &str) -> Outcome {
             let amount = gpus(&pod.spec.demand.request);
             (wanted + amount, used + if pod.bound_at.is_some() { amount } else { 0 })
         });
-        outcome.used.extend((wanted >= GPUS).then_some(used));
+        outcome.used.extend((wanted >= GPUS && second < ARRIVALS).then_some(used));
         if due.peek().is_none() && simulation.pods.is_empty() {
             break;
         }
@@ -115,9 +116,10 @@ fn one_line(arrivals: &[Arrival], strict: bool) -> Outcome {
             blocked
         });
         let used = GPUS - free.iter().sum::<u64>();
-        outcome
-            .used
-            .extend((used + waiting.iter().map(|job| job.pods as u64 * job.gpus).sum::<u64>() >= GPUS).then_some(used));
+        outcome.used.extend(
+            (used + waiting.iter().map(|job| job.pods as u64 * job.gpus).sum::<u64>() >= GPUS && second < ARRIVALS)
+                .then_some(used),
+        );
         if due.peek().is_none() && running.is_empty() {
             break;
         }
@@ -126,8 +128,12 @@ fn one_line(arrivals: &[Arrival], strict: bool) -> Outcome {
 }
 
 fn main() {
-    let arrivals = workload();
-    println!("{} jobs. Waits are the mean and the longest, in minutes.\n", arrivals.len());
+    [110, 150].into_iter().for_each(compare);
+}
+
+fn compare(load: u64) {
+    let arrivals = workload(load);
+    println!("\n{} jobs, at {load}% of capacity. Waits are the mean and the longest, in minutes.\n", arrivals.len());
     println!("| Rule | GPUs in use | 1 GPU | 2 | 4 | 8 | 4 x 8 | Work lost |\n|---|---|---|---|---|---|---|---|");
     let work: u64 = arrivals.iter().map(|job| job.pods as u64 * job.gpus * job.seconds).sum();
     let mean = |all: &[u64]| all.iter().sum::<u64>() as f64 / all.len() as f64;

@@ -57,7 +57,7 @@ spec:
                 type: integer
               holdFor:
                 description: 'How long a slot may stand empty before it goes back. Default: 10m.'
-                pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                 type: string
               minCount:
                 description: 'How many must be granted together. The rest follow one by one. Default: all.'

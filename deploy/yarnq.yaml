@@ -101,7 +101,7 @@ spec:
                 type: integer
               holdFor:
                 description: 'How long a slot may stand empty before it goes back. Default: 10m.'
-                pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                 type: string
               minCount:
                 description: 'How many must be granted together. The rest follow one by one. Default: all.'
@@ -327,7 +327,7 @@ spec:
                     type: number
                   maxLifetime:
                     description: How long an application may run, such as 24h, before its pods are deleted. 0s is no limit. Inherited.
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                   maxPriority:
                     description: The highest priority that a pod may have. A higher one is refused. Inherited.
@@ -355,7 +355,7 @@ spec:
                     type: integer
                   removeAfter:
                     description: 'How long a created child may be empty before it is removed. Default: 5m.'
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                   template:
                     description: The settings of each new child.
@@ -389,7 +389,7 @@ spec:
                             type: number
                           maxLifetime:
                             description: How long an application may run, such as 24h, before its pods are deleted. 0s is no limit. Inherited.
-                            pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                            pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                             type: string
                           maxPriority:
                             description: The highest priority that a pod may have. A higher one is refused. Inherited.
@@ -497,11 +497,11 @@ spec:
                         properties:
                           after:
                             description: 'How long a pod waits before it may cause an eviction. Default: 15s.'
-                            pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                            pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                             type: string
                           minRunTime:
                             description: 'How long this queue''s pods run before they may be evicted. Default: 1m.'
-                            pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                            pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                             type: string
                           preemptible:
                             description: 'Whether this queue''s pods may be evicted. Default: true.'
@@ -602,11 +602,11 @@ spec:
                     type: object
                   forgetNodesAfter:
                     description: 'How long a node that left or shrank stays registered at its old size. Default: 1h.'
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                   growthTimeout:
                     description: 'How long a pool may take to add a node, and how long it then counts at its real size. Default: 15m.'
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                   nodeFit:
                     description: 'Ignore never refuses or holds a pod for want of a node. Default: Required, or Ignore where cluster-autoscaler or Karpenter is at work and no pool is declared.'
@@ -684,6 +684,9 @@ spec:
                     description: Rules that choose a pod's queue. The first that decides wins.
                     items:
                       properties:
+                        create:
+                          description: 'Whether it may give a queue that has yet to be auto-created. Default: true.'
+                          type: boolean
                         match:
                           description: 'Which pods it applies to. Every field given must match. Default: all.'
                           properties:
@@ -754,7 +757,7 @@ spec:
                     type: array
                   unplacedTimeout:
                     description: 'How long a released pod may stay unbound before it gives up its node, or its gang gives up its room. Default: 1m.'
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                 type: object
               defaultPartition:
@@ -833,11 +836,11 @@ spec:
                 properties:
                   after:
                     description: 'How long a pod waits before it may cause an eviction. Default: 15s.'
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                   minRunTime:
                     description: 'How long this queue''s pods run before they may be evicted. Default: 1m.'
-                    pattern: ^([0-9]{1,6}(ms|[dhms]))+$
+                    pattern: ^([0-9]{1,9}(ms|[dhms]))+$
                     type: string
                   preemptible:
                     description: 'Whether this queue''s pods may be evicted. Default: true.'

@@ -219,9 +219,9 @@ impl Nodes {
             self.index.remove(id, &node.spec);
             self.index.add(id, &spec);
         }
-        if redescribed || node.presence != presence || node.spec.allocatable != spec.allocatable {
-            self.memory_version += 1;
-        }
+        let reregistered = redescribed || node.presence != presence || node.spec.allocatable != spec.allocatable;
+        self.memory_version += u64::from(reregistered);
+        let registry = self.changes.registry || reregistered || node.counted == Totals::default();
         let old = &mut self.partitions[node.partition];
         old.registered.set(id, false);
         old.totals.shift(&std::mem::take(&mut node.counted), &Totals::default());
@@ -230,10 +230,10 @@ impl Nodes {
         self.usable.set(id, node.is_usable());
         self.potential.set(id, presence == Presence::Potential);
         self.room.declare(&node.spec.allocatable);
-        self.changes = Changes { totals: true, registry: true };
         self.size.set(id, |_| 0);
         self.join_pool(id);
         self.recount(id);
+        self.changes = Changes { totals: true, registry };
     }
 
     fn unregister(&mut self, id: NodeId) {

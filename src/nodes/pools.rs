@@ -100,6 +100,7 @@ impl Nodes {
             pool.stalled_until = until;
         }
         self.reshape_pools();
+        self.changes.registry = true;
     }
 
     pub(super) fn reshape_pools(&mut self) {

@@ -122,7 +122,7 @@ impl Scheduler {
             starts_app: app.is_none_or(|app| app.running == 0),
             unblocks: false,
         };
-        let (kind, user) = (Arc::new(Kind { key, charge }), tenancy.who.user.clone());
+        let (kind, user) = (Arc::new(Kind { key, charge, first_turn: Default::default() }), tenancy.who.user.clone());
         let mut answers = homes.iter().map(|&partition| {
             self.explain_candidate(
                 &Candidate {

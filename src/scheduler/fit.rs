@@ -116,6 +116,19 @@ impl Scheduler {
         request.iter().map(missing).max().unwrap_or(Ratio::ZERO)
     }
 
+    /// About how many of the node's pods must end for `request` to fit.
+    pub(super) fn pods_in_the_way(&self, request: &Amounts, node: NodeId) -> u64 {
+        let each = request.iter().filter_map(|(resource, amount)| {
+            let missing = amount.checked_sub(self.nodes.room.get(node, resource)).filter(|missing| *missing > 0)?;
+            let held = self.nodes[node].occupants.iter().map(|id| self.works[id].size.demand.request.get(resource));
+            let (count, sum) = held
+                .filter(|held| *held > 0)
+                .fold((0, 0_u64), |(count, sum), held| (count + 1, sum.saturating_add(held)));
+            Some(missing.div_ceil((sum / count.max(1)).max(1)))
+        });
+        each.max().unwrap_or(0)
+    }
+
     /// The resource that most keeps `count` of `request` off `nodes`.
     pub(super) fn scarcest(
         &self,

@@ -3,7 +3,7 @@
 //! A keep begins at the moment that its holder would be overtaken. Each queue has at most one such keep per
 //! resource, which bounds the room that stands idle.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
 use super::{
     Scheduler, WorkId,
@@ -22,7 +22,7 @@ use crate::{
 
 /// How many of the oldest blocked shapes to consider for a keep.
 const CONTENDERS: usize = 3;
-/// How many nodes, beyond one for each member, to compare when choosing where to keep room.
+/// How many nodes, beyond two for each member, to compare when choosing where to keep room.
 const NODES_COMPARED: usize = 128;
 /// A line that has not moved for this long gets a keep even if fair order would never reach it.
 const STARVED_AFTER: Duration = Duration::from_mins(10);
@@ -190,8 +190,15 @@ impl Scheduler {
             let nodes = accepted[index][0].clone().without(shunned);
             let large = || self.nodes.size.holding(request, &nodes);
             let compared = large().filter(|node| *node >= near).chain(large().take_while(|node| *node < near));
-            let mut compared: Vec<_> = compared.take(left + NODES_COMPARED).collect();
-            compared.sort_by_cached_key(|node| self.shortfall(request, *node));
+            let mut compared: Vec<_> = compared.take(2 * left + NODES_COMPARED).collect();
+            if left == 1 {
+                compared.sort_by_cached_key(|node| self.shortfall(request, *node));
+            } else {
+                // A gang's first nodes stand idle until its last has cleared, so few large pods beat many small ones.
+                compared.sort_by_cached_key(|node| {
+                    (self.pods_in_the_way(request, *node), Reverse(self.shortfall(request, *node)))
+                });
+            }
             // First one member to a node, where little must clear; then as many as each can hold.
             for (node, most) in
                 compared.iter().map(|node| (*node, 1)).chain(compared.iter().map(|node| (*node, usize::MAX)))
@@ -259,6 +266,7 @@ impl Scheduler {
             }
         }
         self.unpark_user(&keep.holder.user);
+        keep.nodes.keys().for_each(|node| self.room_freed(*node));
     }
 
     pub(super) fn next_due_keep(&mut self) -> Option<WorkId> {
@@ -277,10 +285,33 @@ impl Scheduler {
         let holder = self.candidate(id, &line.key, partition);
         match self.check(&holder, &self.keeps_binding(&holder)) {
             Ok(placement) => return self.start(&holder, &placement),
-            Err(Block::Ceiling { .. } | Block::Room { .. }) => {}
+            Err(Block::Room { .. }) => self.keep_freed_nodes(&holder),
+            Err(Block::Ceiling { .. }) => {}
             Err(_) => self.drop_keep(id),
         }
         Ok(())
+    }
+
+    /// Trades a gang's kept nodes for others that have cleared first, so that its room stands idle for less long.
+    fn keep_freed_nodes(&mut self, holder: &Candidate) {
+        let keep = &self.keeps[&holder.id];
+        let kept: NodeSet = keep.nodes.keys().copied().collect();
+        if keep.victims.is_some() || kept.len() < 2 {
+            return;
+        }
+        let cleared = holder.kind.key.bundle.iter().flat_map(|(size, count)| {
+            let [real, _] = self.candidates(&size.demand, holder.partition);
+            self.nodes.room.holding(&size.demand.request, &real.without(&kept)).take(*count).collect::<Vec<_>>()
+        });
+        let cleared: NodeSet = cleared.collect();
+        if cleared.is_empty() {
+            return;
+        }
+        let others = self.nodes.usable.clone().without(&kept).without(&cleared);
+        if let Some(nodes) = self.nodes_to_clear(holder, 0, &others).filter(|nodes| *nodes != keep.nodes) {
+            self.keeps.entry(holder.id).and_modify(|keep| keep.nodes = nodes);
+            kept.iter().for_each(|node| self.room_freed(node));
+        }
     }
 
     /// Moves keeps whose nodes are lost or will not clear, and ends those that cannot be moved.
@@ -306,13 +337,13 @@ impl Scheduler {
                 let full = |(node, part): &(&NodeId, &_)| self.shortfall(part, **node) > crate::resources::Ratio::ZERO;
                 let stuck: NodeSet = keep.nodes.iter().filter(full).map(|(node, _)| *node).collect();
                 let next = stuck.iter().last().map_or(0, |node| node + 1);
-                let (nodes, partition) = (self.nodes_to_clear(&keep.holder, next, &stuck), keep.holder.partition);
+                let (nodes, before) = (self.nodes_to_clear(&keep.holder, next, &stuck), keep.nodes.clone());
                 self.keeps.entry(id).and_modify(|keep| {
                     keep.patience *= 2;
                     keep.review_at = self.now + keep.patience;
                     keep.nodes = nodes.unwrap_or_else(|| std::mem::take(&mut keep.nodes));
                 });
-                self.reopen_cured(ROOT, partition, Cure::KeepEnds);
+                before.keys().for_each(|node| self.room_freed(*node));
             }
         }
     }

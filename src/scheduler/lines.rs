@@ -11,7 +11,7 @@ use super::{
     apps::{AppId, Group},
     ledger::{AccountId, Sign},
     offers::Shape,
-    work::{Bundle, total_charge},
+    work::{Bundle, Turn, total_charge},
 };
 use crate::{
     Map, Name,
@@ -27,7 +27,7 @@ pub(super) type Homes = SmallVec<[PartitionId; 2]>;
 
 /// How many yielding lines to look at when a pod ends. The next review sees to the rest.
 const PROMPT_LINES: usize = 4;
-const REVIEWED_LINES: usize = 2000;
+const REVIEWED_LINES: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Lines {
@@ -46,6 +46,8 @@ pub(super) struct Lines {
 pub(super) struct Kind {
     pub key: KindKey,
     pub charge: Amounts,
+    /// That of the pod with which it first appeared.
+    pub first_turn: Turn,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -112,13 +114,14 @@ impl Lines {
 impl Scheduler {
     /// The line for an application's group. A new line must get an entry at once.
     pub(super) fn line_for(&mut self, app: AppId, group: &Group) -> LineId {
-        let completes_gang = group.waiting.front().is_some_and(|(.., first)| self.completes_gang(*first));
+        let first_turn = group.waiting[0];
+        let completes_gang = self.completes_gang(first_turn.2);
         let (app, lines) = (&self.apps[app], &mut self.lines);
         let unblocks = completes_gang || (app.running > 0 && app.running == app.running_drivers && !group.driver);
         let kind =
             KindKey { bundle: group.bundle.clone(), driver: group.driver, starts_app: app.running == 0, unblocks };
         let kind = *lines.kinds_by_key.entry(kind).or_insert_with_key(|key| {
-            lines.kinds.insert((Arc::new(Kind { charge: total_charge(&key.bundle), key: key.clone() }), 0))
+            lines.kinds.insert((Arc::new(Kind { charge: total_charge(&key.bundle), key: key.clone(), first_turn }), 0))
         });
         let key = LineKey { account: app.account, user: app.user.clone(), kind, established: app.started.is_some() };
         if let Some(id) = lines.by_key.get(&key) {

@@ -6,8 +6,8 @@
 //! | `work`, `intake` | What a pod is to the core, and keeping the books as pods come, change and go |
 //! | `ledger`, `structure` | Use per queue, partition and user; following changes to queues and nodes |
 //! | `apps`, `gangs`, `asks` | The groups that pods form |
-//! | `lines`, `offers` | Who is next, at a cost that does not depend on the backlog |
-//! | `verdict`, `check`, `fit` | Could it ever run; may it run now; on which nodes |
+//! | `lines`, `offers`, `vacancies` | Who is next, at a cost that does not depend on the backlog |
+//! | `verdict`, `homes`, `check`, `fit` | Could it ever run; may it run now; on which nodes |
 //! | `release`, `steer`, `keeps`, `preempt`, `review` | Acting on that |
 //! | `explain`, `view`, `audit` | Reading the state |
 
@@ -19,6 +19,7 @@ mod check;
 mod explain;
 mod fit;
 mod gangs;
+mod homes;
 mod intake;
 mod keeps;
 mod ledger;
@@ -30,6 +31,7 @@ mod release;
 mod review;
 mod steer;
 mod structure;
+mod vacancies;
 mod verdict;
 mod victims;
 mod view;
@@ -82,7 +84,7 @@ pub struct Scheduler {
     gangs: gangs::Gangs,
     asks: asks::Asks,
     lines: lines::Lines,
-    vacancies: offers::Vacancies,
+    vacancies: vacancies::Vacancies,
     keeps: BTreeMap<WorkId, keeps::Keep>,
     /// Holders of keeps for whom some room has come free.
     due_keeps: BTreeSet<WorkId>,
@@ -121,7 +123,7 @@ impl Default for Scheduler {
             gangs: gangs::Gangs::default(),
             asks: asks::Asks::default(),
             lines: lines::Lines::default(),
-            vacancies: offers::Vacancies::default(),
+            vacancies: vacancies::Vacancies::default(),
             keeps: BTreeMap::new(),
             due_keeps: BTreeSet::new(),
             unseated: BTreeSet::new(),

@@ -13,11 +13,11 @@ use super::{
     Scheduler,
     ledger::{AccountId, ROOT, Sign},
     lines::{KindId, LineId, Place},
-    work::{Size, Turn},
+    work::Turn,
 };
 use crate::{
     Map, Name,
-    nodes::{NodeId, NodeSet, PartitionId},
+    nodes::{NodeSet, PartitionId},
     resources::{Amounts, Ratio, Resource},
 };
 
@@ -33,8 +33,8 @@ pub(super) struct Offers {
     pub lines: BTreeMap<Place, LineId>,
     /// How many of its own lines, and of its children, offer each shape.
     counts: Map<Shape, usize>,
-    open: BTreeSet<Shape>,
-    closed: Map<Shape, Closure>,
+    pub open: BTreeSet<Shape>,
+    pub closed: Map<Shape, Closure>,
     /// Closed shapes by what they lack, smallest first.
     by_amount: BTreeMap<(Lack, Resource), BTreeSet<(u64, Shape)>>,
     /// Shapes closed for want of each resource, with no keep to blame, in turn.
@@ -69,7 +69,7 @@ pub(super) struct Closure {
     /// The nodes that it would accept, if it lacks room on them.
     pub nodes: NodeSet,
     pub turn: Turn,
-    /// When it was closed, on the clock of [`Vacancies`].
+    /// When it was closed, on the clock of the vacancies.
     pub since: u64,
 }
 
@@ -82,17 +82,6 @@ pub(super) struct Need {
     served: u64,
     path: Name,
 }
-
-/// Nodes with room for so many closed shapes that reopening all, only for one to take the room, would be slow.
-#[derive(Default)]
-pub(super) struct Vacancies {
-    /// Each with when its room came free.
-    nodes: BTreeMap<NodeId, u64>,
-    pub clock: u64,
-}
-
-/// The most shapes that a node's room reopens outright.
-const FEW_SHAPES: usize = 8;
 
 /// One level of a walk: what is open there, and the guarantee that a shape must have a part in, if any.
 type Level<'a> = (&'a BTreeSet<Shape>, Option<&'a Amounts>);
@@ -114,7 +103,7 @@ impl Offers {
     }
 
     /// The closed shapes that lack no more than `room` now gives.
-    fn within(&self, lack: Lack, room: impl Fn(&Resource) -> u64) -> impl Iterator<Item = Shape> {
+    pub fn within(&self, lack: Lack, room: impl Fn(&Resource) -> u64) -> impl Iterator<Item = Shape> {
         let lists = self.by_amount.iter().filter(move |((kind, _), all)| *kind == lack && !all.is_empty());
         lists.flat_map(move |((_, resource), all)| {
             let room = room(resource);
@@ -226,14 +215,16 @@ impl Scheduler {
                 offers.by_turn.entry(resource.clone()).or_default().insert((closure.turn, shape));
             }
         }
-        offers.by_cure.extend(closure.cure.map(|cure| (cure, shape)));
+        // When a keep ends, its nodes say what fits on them.
+        let by_nodes = matches!(closure.lack, Some((Lack::NodeRoom, ..)));
+        offers.by_cure.extend(closure.cure.filter(|_| !by_nodes).map(|cure| (cure, shape)));
         offers.closed.insert(shape, closure);
         if was_open {
             self.set_open(account, partition, shape, Sign::Minus);
         }
     }
 
-    fn reopen(&mut self, account: AccountId, partition: PartitionId, shapes: Vec<Shape>) {
+    pub(super) fn reopen(&mut self, account: AccountId, partition: PartitionId, shapes: Vec<Shape>) {
         for shape in shapes {
             if self.ledger.book_mut(account, partition).offers.unclose(shape) {
                 self.set_open(account, partition, shape, Sign::Plus);
@@ -269,62 +260,8 @@ impl Scheduler {
         }
     }
 
-    /// Reopens what fits on `node` now, or notes it as a vacancy.
-    pub(super) fn room_freed(&mut self, node: NodeId) {
-        self.vacancies.clock += 1;
-        let partition = self.nodes.get(node).map(|node| node.partition);
-        if let Some(book) = partition.and_then(|partition| self.ledger[ROOT].books.get(partition)) {
-            self.due_keeps.extend(&book.keeps);
-        }
-        if !self.reopen_few(node, self.vacancies.clock) {
-            self.vacancies.nodes.insert(node, self.vacancies.clock);
-        }
-    }
-
-    /// Reopens the shapes that fit on `node` and were closed before it was `freed`. Returns false if they are many.
-    fn reopen_few(&mut self, node: NodeId, freed: u64) -> bool {
-        let Some(partition) = self.nodes.get(node).filter(|node| node.is_usable()).map(|node| node.partition) else {
-            return true;
-        };
-        let Some(book) = self.ledger[ROOT].books.get(partition) else { return true };
-        let small_enough = book.offers.within(Lack::NodeRoom, |resource| self.nodes.room.get(node, resource));
-        let fitting = small_enough.filter(|shape| self.could_fill(*shape, &book.offers.closed[shape], node, freed));
-        let fitting: Vec<_> = fitting.take(FEW_SHAPES + 1).collect();
-        let few = fitting.len() <= FEW_SHAPES;
-        if few {
-            self.reopen(ROOT, partition, fitting);
-        }
-        few
-    }
-
-    fn could_fill(&self, shape: Shape, closure: &Closure, node: NodeId, freed: u64) -> bool {
-        let fits =
-            |(size, _): &(Size, _)| size.demand.request.copies_in(|resource| self.nodes.room.get(node, resource)) > 0;
-        closure.since < freed && closure.nodes.contains(node) && self.lines.kind(shape.kind).key.bundle.iter().any(fits)
-    }
-
-    /// Reopens the shape of the first line, in fair order, that could fill a vacancy. Since many could, it is near.
-    pub(super) fn fill_vacancy(&mut self) {
-        while let Some((&node, &freed)) = self.vacancies.nodes.first_key_value() {
-            if self.reopen_few(node, freed) {
-                self.vacancies.nodes.remove(&node);
-                continue;
-            }
-            let partition = self.nodes[node].partition;
-            let closed = &self.ledger.book(ROOT, partition).offers.closed;
-            let fills = |shape: Shape| {
-                let vacancies = || self.vacancies.nodes.iter();
-                closed.get(&shape).is_some_and(|closure| {
-                    vacancies().any(|(node, freed)| self.could_fill(shape, closure, *node, *freed))
-                })
-            };
-            let first = self.search(ROOT, partition, &fills, &mut Vec::new()).map(|line| self.lines.all[line].shape());
-            return self.reopen(ROOT, partition, first.into_iter().collect());
-        }
-    }
-
     /// Like [`Self::descend`], for shapes that are known only by a test.
-    fn search<'a>(
+    pub(super) fn search<'a>(
         &'a self,
         account: AccountId,
         partition: PartitionId,

@@ -16,6 +16,7 @@ use crate::queues::{NodeFit, Reclaim};
 const EVICTIONS_PER_ROUND: usize = 32;
 /// A round stops once its plans have looked at this many pods, so that it never holds up a webhook for long.
 const EFFORT_PER_ROUND: usize = 20_000;
+const LINES_PER_ROUND: usize = 4000;
 /// Preemptors that may be waiting for their victims at once, in a partition.
 const MOST_CLAIMS: usize = 64;
 const RETRY_AFTER: Duration = Duration::from_secs(3);
@@ -54,6 +55,10 @@ impl Scheduler {
         let mut due: Vec<_> = due
             .map(|(line, id)| (line.next_claim, line.ranks.first().map(|rank| (rank.priority, rank.created)), id))
             .collect();
+        if due.len() > LINES_PER_ROUND {
+            due.select_nth_unstable(LINES_PER_ROUND);
+            due.truncate(LINES_PER_ROUND);
+        }
         due.sort_unstable();
         let mut round = Round::default();
         for (.., line) in due {
@@ -75,7 +80,10 @@ impl Scheduler {
         let unclaimed = |id: &WorkId| !self.has_claim(*id);
         let claimants = self.standing_in(id).take(MOST_CLAIMS).take_while(patient).filter(unclaimed);
         for claimant in claimants.map(|claimant| self.candidate(claimant, &line.key, partition)).collect::<Vec<_>>() {
-            if round.evictions >= EVICTIONS_PER_ROUND || self.ledger.book(ROOT, partition).keeps.len() >= MOST_CLAIMS {
+            if round.evictions >= EVICTIONS_PER_ROUND
+                || round.effort >= EFFORT_PER_ROUND
+                || self.ledger.book(ROOT, partition).keeps.len() >= MOST_CLAIMS
+            {
                 return;
             }
             let mut trial = Trial::new(self, &claimant);

@@ -60,7 +60,11 @@ impl Scheduler {
         let mut placement = match self.check(&candidate, &[]) {
             Ok(placement) => placement,
             Err(block) => {
+                let lacks_room = matches!(block, Block::Room { .. });
                 self.set_aside(id, &candidate, block, None);
+                if lacks_room {
+                    self.note_miss(partition);
+                }
                 return Ok(());
             }
         };
@@ -81,7 +85,7 @@ impl Scheduler {
         if self.keep_for_overtaken(id, &candidate, &placement) {
             return Ok(());
         }
-        self.lines.all[id].served = self.now;
+        (self.lines.all[id].served, self.vacancies.misses) = (self.now, 0);
         self.start(&candidate, &placement)
     }
 

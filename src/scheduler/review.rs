@@ -48,6 +48,7 @@ impl Scheduler {
         self.settle();
         if self.review.seen != self.version {
             // What a queue can reach, and so its driver share and its right to kept room, moves with every other queue.
+            self.offer_kept_room();
             for account in self.ledger.accounts.iter().map(|(id, _)| id).collect::<Vec<_>>() {
                 (0..self.nodes.partitions.len())
                     .for_each(|partition| self.reopen_cured(account, partition, Cure::DriverShare));

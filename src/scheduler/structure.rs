@@ -165,8 +165,9 @@ impl Scheduler {
         }
         let changes = std::mem::take(&mut self.nodes.changes);
         self.version += 1;
-        self.stale.cluster =
+        let cluster =
             self.nodes.partitions.iter().fold(Amounts::default(), |sum, each| sum.plus(&each.totals.registered));
+        let resized = std::mem::replace(&mut self.stale.cluster, cluster) != self.stale.cluster;
         let accounts = self.ledger.subtree(ROOT);
         for partition in 0..self.nodes.partitions.len() {
             self.share_out(&accounts, partition);
@@ -178,7 +179,7 @@ impl Scheduler {
             let touched =
                 parents.contains(queue.path.as_str()) || queue.lineage().any(|above| edited.contains(&above.path));
             self.ledger[account].changed = true;
-            if touched || (changes.registry && queue.ordering() == Ordering::Fair) {
+            if touched || (resized && queue.ordering() == Ordering::Fair) {
                 self.ledger[account].own_apps.clone().into_iter().for_each(|app| self.refile(Some(app)));
             }
             for line in self.ledger[account].own_lines.iter().filter(|_| touched) {

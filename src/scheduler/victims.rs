@@ -18,6 +18,7 @@ use crate::{
 
 /// How many workable nodes to compare for each pod before taking the best.
 const NODES_COMPARED: usize = 64;
+const NODES_RANKED: usize = 256;
 
 pub(super) struct Plan {
     /// Some may be leaving already.
@@ -131,7 +132,13 @@ impl<'a> Trial<'a> {
         for index in hardest_first(bundle, |index| accepted[index][0].len()) {
             let request = &bundle[index].0.demand.request;
             let mut nodes: Vec<_> = scheduler.nodes.size.holding(request, &accepted[index][0]).collect();
-            nodes.sort_by_cached_key(|node| (!self.freed_on.contains_key(node), scheduler.shortfall(request, *node)));
+            // In a large cluster, each claimant looks first at the most promising of a different few.
+            let (start, ranked) =
+                (usize::try_from(claimant.id % nodes.len().max(1) as u128).unwrap_or(0), nodes.len().min(NODES_RANKED));
+            nodes.rotate_left(if ranked < NODES_RANKED { 0 } else { start });
+            nodes[..ranked].sort_by_cached_key(|node| scheduler.shortfall(request, *node));
+            nodes.sort_by_key(|node| !self.freed_on.contains_key(node));
+            self.effort += nodes.len() / 16;
             for _ in 0..bundle[index].1 {
                 let mut options: Vec<(Cost, NodeId, Vec<Unit>)> = Vec::new();
                 nodes.retain(|node| {

@@ -83,7 +83,7 @@ fn an_unplaced_pod_frees_its_node_but_stays_charged_and_a_stranded_gang_is_delet
     let gang = [simulation.submit(&member), simulation.submit(&Job { unplaceable: true, ..member })];
     simulation.run(1);
     let next = simulation.submit(&job("root.b", "gpu=2"));
-    simulation.run(65);
+    simulation.run(75);
     assert_eq!(
         simulation.notices,
         [(stuck, Cause::Unplaced), (gang[0], Cause::GangStranded), (gang[1], Cause::GangStranded)]

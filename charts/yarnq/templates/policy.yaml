@@ -19,6 +19,16 @@ spec:
       - {apiGroups: [yarnq.io], apiVersions: ["*"], operations: [UPDATE], resources: [containerasks], scope: Namespaced}
       # A new leader tries its epoch on this, to learn when the fence is up.
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [yarnq-nodes], scope: Namespaced}
+  # Most updates stop here, for which the API server converts the object once and not three times.
+  matchConditions:
+    - name: suspect
+      expression: >-
+        request.userInfo.username == '{{ include "yarnq.user" . }}'
+        ? object.metadata.?annotations[?'yarnq.io/epoch'] != oldObject.metadata.?annotations[?'yarnq.io/epoch']
+          && !authorizer.serviceAccount('{{ .Release.Namespace }}', 'yarnq-epoch').group('yarnq.io').resource('epochs')
+            .namespace('{{ .Release.Namespace }}').name(object.metadata.annotations['yarnq.io/epoch']).check('use').allowed()
+        : object.metadata.?annotations != oldObject.metadata.?annotations || object.metadata.?labels != oldObject.metadata.?labels
+          || dyn(object).?spec.?schedulingGates != dyn(oldObject).?spec.?schedulingGates
   variables:
     - name: old
       expression: oldObject.metadata.?annotations.orValue({})
@@ -35,10 +45,7 @@ spec:
     - name: problem
       expression: >-
         request.userInfo.username == '{{ include "yarnq.user" . }}'
-        ? (variables.new[?'yarnq.io/epoch'] == variables.old[?'yarnq.io/epoch']
-            || authorizer.serviceAccount('{{ .Release.Namespace }}', 'yarnq-epoch').group('yarnq.io').resource('epochs')
-              .namespace('{{ .Release.Namespace }}').name(variables.new[?'yarnq.io/epoch'].orValue('')).check('use').allowed()
-          ? '' : 'yarnq.io/epoch is not that of the current leader')
+        ? 'yarnq.io/epoch is not that of the current leader'
         : request.kind.kind == 'Pod'
             && dyn(oldObject).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
             && !dyn(object).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')

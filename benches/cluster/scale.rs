@@ -160,11 +160,7 @@ async fn time_commands(plane: &ControlPlane, pods: usize, leaves: usize) {
         println!("| `{title}` | {:.2?} |", started.elapsed());
         output.stdout
     };
-    std::fs::write(
-        &manifests,
-        time(&format!("import` of {} `queues", names.len()), &format!("import {}", xml.display())).await,
-    )
-    .unwrap();
+    std::fs::write(&manifests, time("import", &format!("import {}", xml.display())).await).unwrap();
     time("check", &format!("check -f {} --nodes 100xcpu=32,memory=128Gi", manifests.display())).await;
     time("queues", "queues").await;
     time("why", &format!("why nightly-aggregation-exec-{}", pods - 1)).await;

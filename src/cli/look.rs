@@ -21,7 +21,7 @@ use crate::{
     web,
 };
 
-/// Past this many pods, `queues` reads the operator's statuses, which may be a second old, rather than count for itself.
+/// Past this many pods, `queues` and `why` go by what the operator wrote, which may be a second old.
 const MOST_PODS_COUNTED: i64 = 3000;
 
 /// The operator's picture of the cluster, kept current for as long as this lives.
@@ -52,19 +52,27 @@ impl Live {
     }
 }
 
-/// What a tenant can see: the pods of one namespace, and a model of only those.
-pub async fn own_namespace(client: &Client, namespace: &str) -> Result<(Model, Vec<Pod>)> {
-    let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&ListParams::default()).await?.items;
+/// A model of only these pods, for a caller who cannot, or need not, read the whole cluster.
+pub fn model_of(pods: &[Pod]) -> Model {
     let mut model = Model::new("");
     model.core.set_time(now());
-    for pod in &pods {
+    for pod in pods {
         pod.clone().put(&mut model);
     }
     model.settle();
-    Ok((model, pods))
+    model
 }
 
-pub async fn queue_statuses(client: &Client) -> Result<Vec<QueueRow>, kube::Error> {
+/// Whether reading every pod would take more than a moment. `None` if the caller may not.
+pub async fn has_many_pods(client: &Client) -> Result<Option<bool>, kube::Error> {
+    match Api::<Pod>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await {
+        Ok(sample) => Ok(Some(sample.metadata.remaining_item_count.unwrap_or(0) >= MOST_PODS_COUNTED)),
+        Err(error) if status_code(&error) == Some(403) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+async fn queue_statuses(client: &Client) -> Result<Vec<QueueRow>, kube::Error> {
     Ok(report::from_statuses(&Api::<Queue>::all(client.clone()).list(&ListParams::default()).await?.items))
 }
 
@@ -79,12 +87,7 @@ pub struct Queues {
 impl Queues {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let (client, _) = target.connect().await?;
-        let sample = Api::<Pod>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
-        let countable = match sample {
-            Ok(sample) => sample.metadata.remaining_item_count.unwrap_or(0) < MOST_PODS_COUNTED,
-            Err(error) if status_code(&error) == Some(403) => false,
-            Err(error) => return Err(error.into()),
-        };
+        let countable = has_many_pods(&client).await? == Some(false);
         let live = if countable { Live::load_if_allowed(&client).await? } else { None };
         let mut rows = match live {
             Some(live) => report::rows(&live.mirror.lock().core),
@@ -147,7 +150,8 @@ impl Apps {
                 reason,
             ));
         }
-        let (model, pods) = own_namespace(&client, &namespace).await?;
+        let pods = Api::<Pod>::namespaced(client.clone(), &namespace).list(&ListParams::default()).await?.items;
+        let model = model_of(&pods);
         let notes: Map<_, _> =
             pods.iter().filter_map(|pod| Some((id_of(&pod.metadata), pod.annotation(keys::WAITING)?))).collect();
         let reason = |row: &AppRow| notes.get(&row.first_waiting?).map(|note| (*note).to_owned());

@@ -16,13 +16,16 @@ use serde_json::{Value, json};
 
 use super::{
     Target,
-    look::{Live, own_namespace, queue_statuses},
+    look::{Live, has_many_pods, model_of},
     output::{Output, read_objects},
 };
 use crate::{
-    api::{ContainerAsk, Pod, id_of, keys},
+    api::{ContainerAsk, Pod, Queue, id_of, keys},
     queues::path,
-    report::why::{Answer, about},
+    report::{
+        from_statuses,
+        why::{Answer, about},
+    },
     scheduler::Figures,
     webhook::{FORECAST, FORECAST_MANAGER, WOULD_REFUSE},
 };
@@ -45,7 +48,9 @@ impl Why {
     pub(super) async fn run(self, target: &Target) -> Result<ExitCode> {
         let (client, namespace) = target.connect().await?;
         let Some(file) = &self.file else {
-            let answer = Box::pin(find(&client, &namespace, self.name.as_deref().unwrap_or_default())).await?;
+            let answer =
+                Box::pin(find(&client, &namespace, self.name.as_deref().unwrap_or_default(), self.output.is_wide()))
+                    .await?;
             self.output.print(&answer, || answer.to_string())?;
             return Ok(ExitCode::SUCCESS);
         };
@@ -61,7 +66,7 @@ impl Why {
     }
 }
 
-async fn find(client: &Client, namespace: &str, wanted: &str) -> Result<Answer> {
+async fn find(client: &Client, namespace: &str, wanted: &str, thorough: bool) -> Result<Answer> {
     let (kind, name) = wanted.split_once('/').unwrap_or(("", wanted));
     let is = |names: &[&str]| kind.is_empty() || names.contains(&kind.to_lowercase().trim_end_matches('s'));
     anyhow::ensure!(
@@ -72,7 +77,7 @@ async fn find(client: &Client, namespace: &str, wanted: &str) -> Result<Answer> 
     if is(&["pod", "po"])
         && let Some(pod) = pods.get_opt(name).await?
     {
-        return about_pod(client, format!("pod {namespace}/{name}"), &pod).await;
+        return about_pod(client, format!("pod {namespace}/{name}"), &pod, thorough).await;
     }
     if is(&["job", "job.batch"])
         && let Some(job) = Api::<Job>::namespaced(client.clone(), namespace).get_opt(name).await?
@@ -107,6 +112,7 @@ async fn find(client: &Client, namespace: &str, wanted: &str) -> Result<Answer> 
             client,
             format!("job {namespace}/{name} has {gated} of its {} pods waiting. Pod {}", own.len(), pod.name()),
             pod,
+            thorough,
         )
         .await;
     }
@@ -118,17 +124,30 @@ async fn find(client: &Client, namespace: &str, wanted: &str) -> Result<Answer> 
     bail!("there is no {} {name:?} in namespace {namespace}", if kind.is_empty() { "pod, job or ask" } else { kind })
 }
 
-async fn about_pod(client: &Client, subject: String, pod: &Pod) -> Result<Answer> {
+async fn about_pod(client: &Client, subject: String, pod: &Pod, thorough: bool) -> Result<Answer> {
     if pod.has_ended() {
         return Ok(Answer::new(subject, "Ended", "has ended, and holds no room."));
     }
     let id = id_of(&pod.metadata);
     // A pod that is not held needs no picture of the cluster, unless it is not even known whether it is managed.
     let needs_cluster = pod.is_gated() || pod.annotation(keys::ASSIGNED_QUEUE).is_none();
-    let live = if needs_cluster { Live::load_if_allowed(client).await? } else { None };
-    let answer = match live {
-        Some(live) => about(&live.mirror.lock().core, subject.clone(), id),
-        None => as_tenant(client, subject.clone(), pod).await?,
+    let noted = pod.label(keys::QUEUE).filter(|_| !thorough && pod.annotation(keys::WAITING).is_some());
+    let answer = match noted {
+        Some(queue) if has_many_pods(client).await? == Some(true) => {
+            let alike = ListParams::default().labels(&format!("{}={queue}", keys::QUEUE)).match_any();
+            let others = Api::<Pod>::all(client.clone()).list(&alike).await?.items;
+            let scope = "pods with the same queue label; -o wide reads the whole cluster";
+            from_note(client, subject.clone(), pod, others, scope).await
+        }
+        _ if needs_cluster && let Some(live) = Live::load_if_allowed(client).await? => {
+            about(&live.mirror.lock().core, subject.clone(), id)
+        }
+        _ if pod.is_gated() => {
+            let others =
+                Api::<Pod>::namespaced(client.clone(), pod.namespace()).list(&ListParams::default()).await?.items;
+            from_note(client, subject.clone(), pod, others, "pods in its namespace, since you may read no others").await
+        }
+        _ => about(&model_of(std::slice::from_ref(pod)).core, subject.clone(), id),
     };
     let mut answer = answer.unwrap_or_else(|| {
         Answer::new(subject, "Unmanaged", "is not managed by yarnq: it has no label yarnq.io/queue, or is exempt.")
@@ -162,26 +181,22 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod) -> Result<Answer
     Ok(answer)
 }
 
-/// From the note that the operator left on the pod, its namespace's other pods, and the queues if they can be read.
-async fn as_tenant(client: &Client, subject: String, pod: &Pod) -> Result<Option<Answer>> {
-    let (model, _) = own_namespace(client, pod.namespace()).await?;
-    let answer = about(&model.core, subject, id_of(&pod.metadata));
-    let Some(mut answer) = answer else { return Ok(None) };
-    if answer.state != "Waiting" {
-        return Ok(Some(answer));
-    }
+/// From the note that the operator left on a waiting pod, some `others`, and its queues if they can be read.
+async fn from_note(client: &Client, subject: String, pod: &Pod, mut others: Vec<Pod>, scope: &str) -> Option<Answer> {
+    others.push(pod.clone());
+    let model = model_of(&others);
     let note = pod
         .annotation(keys::WAITING)
         .unwrap_or("Starting: the operator notes a reason once a pod has waited two seconds.");
-    (answer.limit, answer.holders) = (None, Vec::new());
-    answer.notes = vec![format!(
-        "You may read only namespace {}, so its place and the holders count only pods there.",
-        pod.namespace()
-    )];
-    answer = answer.because(note);
-    let (request, queue) = (pod.request(), answer.queue.clone().unwrap_or_default());
-    let rows = queue_statuses(client).await.unwrap_or_default();
-    let mut limits = rows.iter().rev().filter(|row| path::is_within(&queue, &row.path)).flat_map(|row| {
+    let notes = vec![format!("Its place and the holders count only {scope}.")];
+    let answer =
+        Answer { limit: None, holders: Vec::new(), notes, ..about(&model.core, subject, id_of(&pod.metadata))? }
+            .because(note);
+    let (request, queues) = (pod.request(), Api::<Queue>::all(client.clone()));
+    let lineage = std::iter::successors(answer.queue.as_deref(), |queue| path::parent(queue));
+    let found = futures::future::join_all(lineage.map(|name| queues.get(name))).await;
+    let rows = from_statuses(&found.into_iter().flatten().collect::<Vec<_>>());
+    let mut limits = rows.iter().rev().flat_map(|row| {
         request.asked().map(|(resource, asked)| {
             let (used, limit) = (row.total.used.get(resource), row.total.ceiling.get(resource));
             Figures { queue: row.path.clone(), resource: resource.clone(), asked, used, limit, of_user: false }
@@ -190,7 +205,7 @@ async fn as_tenant(client: &Client, subject: String, pod: &Pod) -> Result<Option
     let reached = limits
         .find(|figures| figures.used.saturating_add(figures.asked) > figures.limit)
         .filter(|_| note.starts_with("QueueFull:"));
-    Ok(Some(reached.iter().fold(answer, |answer, figures| answer.limited_by(&model.core, figures, |_| true))))
+    Some(reached.iter().fold(answer, |answer, figures| answer.limited_by(&model.core, figures, |_| true)))
 }
 
 async fn about_ask(client: &Client, namespace: &str, ask: &ContainerAsk) -> Result<Answer> {

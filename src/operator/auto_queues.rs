@@ -65,7 +65,11 @@ fn changes(model: &Model, idle_since: &mut Map<Name, Time>) -> Vec<Change> {
     let mut still_idle = Map::default();
     for (queue, apps) in model.core.queues_with_apps() {
         let Some(parent) = &queue.parent else { continue };
-        let ours = model.queues.get(&queue.path).filter(|object| object.labels().contains_key(keys::AUTO_CREATED));
+        let ours = model
+            .queues
+            .get(&queue.path)
+            .map(Box::as_ref)
+            .filter(|object| object.labels().contains_key(keys::AUTO_CREATED));
         match (&parent.spec.auto_create, ours) {
             (Some(settings), None) if queue.standing == Standing::AutoCreatable && apps > 0 => {
                 let count = created.entry(parent.path.clone()).or_insert(parent.children.len());

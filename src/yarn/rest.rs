@@ -55,18 +55,18 @@ pub fn answer(core: &Scheduler, started: Time, resource: &str, query: &Query) ->
         ["scheduler"] => {
             let mut root = queue(core, path::ROOT, None, &whole_cluster(core));
             root["type"] = "capacityScheduler".into();
-            json!({"scheduler": {"schedulerInfo": root}})
+            within("scheduler", within("schedulerInfo", root))
         }
         ["nodes"] => {
             let states = states(query, &NODE_STATES)?;
             let wanted = real_nodes(core).filter(|node| states.is_empty() || states.contains(&node_state(node)));
-            json!({"nodes": {"node": wanted.map(|each| node(core, each)).collect::<Vec<_>>()}})
+            within("nodes", within("node", wanted.map(|each| node(core, each)).collect()))
         }
         ["nodes", id] => {
             let found = real_nodes(core).find(|node| id.split(':').next() == Some(&node.spec.name));
             json!({"node": node(core, found.ok_or_else(|| Error::NotFound(format!("nodeId, {id}, is not found")))?)})
         }
-        ["apps"] => json!({"apps": {"app": apps(core, query)?}}),
+        ["apps"] => within("apps", within("app", apps(core, query)?.into())),
         ["apps", id] => json!({"app": application(core, app(id)?)}),
         ["apps", id, "state"] => json!({"state": app_state(app(id)?)}),
         ["apps", id, "queue"] => json!({"queue": core.queue_of(app(id)?).path}),
@@ -75,6 +75,11 @@ pub fn answer(core: &Scheduler, started: Time, resource: &str, query: &Query) ->
 }
 
 const VERSION: &str = concat!("yarnq ", env!("CARGO_PKG_VERSION"));
+
+/// Unlike `json!`, this does not copy what it wraps.
+fn within(key: &str, value: Value) -> Value {
+    Value::from_iter([(key, value)])
+}
 
 fn millis(time: Time) -> u64 {
     time.0 / 1000
@@ -149,7 +154,8 @@ fn queue(core: &Scheduler, name: &str, parent: Option<&crate::scheduler::QueueFi
         "allocatedContainers": view.running_pods, "pendingContainers": view.waiting_pods, "reservedContainers": 0,
     });
     if !settings.is_leaf() || parent.is_none() {
-        info["queues"] = json!({"queue": settings.children.iter().map(|child| queue(core, child, Some(own), cluster)).collect::<Vec<_>>()});
+        info["queues"] =
+            within("queue", settings.children.iter().map(|child| queue(core, child, Some(own), cluster)).collect());
         return info;
     }
     let users = core.users_of(name).into_iter().map(|(user, held)| {

@@ -44,6 +44,9 @@ pub(super) fn access(text: &str) -> (Access, Option<String>) {
         Some(name) => {
             Some(format!("{name:?} is no user's name, and is left out; for a proxy, see spec.cluster.proxyUsers"))
         }
+        None if text.contains('\u{a0}') => {
+            Some("it has a no-break space, which does not start the list of groups; type a plain one".into())
+        }
         None if users.ends_with(',') && !access.groups.is_empty() => Some(format!(
             "a space starts the list of groups, so YARN reads {} as groups, and so does this",
             access.groups.join(", ")

@@ -11,7 +11,7 @@ use std::{env, path::Path, process::Command};
 use node::Node;
 use yarnq::sandbox::{Error, Programs};
 
-/// As the README has it.
+/// As the README has it, for an image under the default name.
 const INSTALL: &str = "helm install yarnq charts/yarnq -n yarnq-system --create-namespace --wait";
 const IMAGES: &str = "YARNQ_TEST_IMAGES";
 

@@ -28,7 +28,7 @@ use crate::{
 #[derive(Default)]
 pub struct Model {
     pub core: Scheduler,
-    pub queues: BTreeMap<Name, Queue>,
+    pub queues: BTreeMap<Name, Box<Queue>>,
     pub resource_types: BTreeMap<Name, ResourceType>,
     pub asks: BTreeMap<(Name, Name), ContainerAsk>,
     /// Each waiting pod, with the [`note_hash`] of the reason that it shows.
@@ -155,7 +155,7 @@ impl Tracked for DeserializeGuard<Queue> {
         if path::is_valid(&name) {
             model.core.set_queue(&name, Some(spec));
         }
-        model.queues.insert(name, queue);
+        model.queues.insert(name, Box::new(queue));
     }
 
     fn delete(name: &Name, model: &mut Model) {

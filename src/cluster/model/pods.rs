@@ -180,6 +180,10 @@ impl Model {
             tenancy.queue = self.adopted_queue(namespace, &tenancy);
             self.adopted.insert(id);
         }
+        // Long names are shared, and not copied for each pod.
+        if let Some(app) = self.core.app_of(namespace, &tenancy) {
+            tenancy.app = app.name.clone();
+        }
         Role::Queued(Box::new(tenancy))
     }
 

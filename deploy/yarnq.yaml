@@ -2459,6 +2459,14 @@ metadata:
   name: yarnq
 spec:
   failurePolicy: Fail
+  matchConditions:
+  - expression: |-
+      request.userInfo.username == 'system:serviceaccount:yarnq-system:yarnq' ? object.metadata.?annotations[?'yarnq.io/epoch'] != oldObject.metadata.?annotations[?'yarnq.io/epoch']
+        && !authorizer.serviceAccount('yarnq-system', 'yarnq-epoch').group('yarnq.io').resource('epochs')
+          .namespace('yarnq-system').name(object.metadata.annotations['yarnq.io/epoch']).check('use').allowed()
+      : object.metadata.?annotations != oldObject.metadata.?annotations || object.metadata.?labels != oldObject.metadata.?labels
+        || dyn(object).?spec.?schedulingGates != dyn(oldObject).?spec.?schedulingGates
+    name: suspect
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector:
@@ -2515,11 +2523,7 @@ spec:
   - expression: 'request.kind.kind == ''Pod'' && ''yarnq.io/administered'' in variables.newLabels ? [''yarnq.io/assigned-queue'', ''yarnq.io/assigned-priority'', ''yarnq.io/killed''] : []'
     name: administrable
   - expression: |-
-      request.userInfo.username == 'system:serviceaccount:yarnq-system:yarnq' ? (variables.new[?'yarnq.io/epoch'] == variables.old[?'yarnq.io/epoch']
-          || authorizer.serviceAccount('yarnq-system', 'yarnq-epoch').group('yarnq.io').resource('epochs')
-            .namespace('yarnq-system').name(variables.new[?'yarnq.io/epoch'].orValue('')).check('use').allowed()
-        ? '' : 'yarnq.io/epoch is not that of the current leader')
-      : request.kind.kind == 'Pod'
+      request.userInfo.username == 'system:serviceaccount:yarnq-system:yarnq' ? 'yarnq.io/epoch is not that of the current leader' : request.kind.kind == 'Pod'
           && dyn(oldObject).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
           && !dyn(object).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
       ? 'only yarnq may lift the gate yarnq.io/admission; in an emergency, run `yarnq release-all`' : [variables.oldLabels, variables.newLabels].exists(labels, labels.exists(key, key.startsWith('yarnq.io/')

@@ -31,8 +31,6 @@ use crate::{
     api::{ContainerAsk, Node, Pod, Queue, ResourceType},
 };
 
-/// A page is held several times over while it is read, which is most of what a relist costs in memory.
-const PODS_PER_PAGE: u32 = 200;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// How often to look again for a kind that the cluster does not serve, or that we may not read.
 const ABSENT_RETRY_AFTER: Duration = Duration::from_mins(1);
@@ -108,7 +106,7 @@ impl Mirror {
         self.listed(start.kinds, scope).await?;
         drop(self.lock());
         start.watch::<DeserializeGuard<ContainerAsk>>(Api::all(client.clone()), Config::default(), Need::Relisted);
-        start.watch::<Pod>(Api::all(client.clone()), Config::default().page_size(PODS_PER_PAGE), Need::Relisted);
+        start.watch::<Pod>(Api::all(client.clone()), Config::default(), Need::Relisted);
         self.listed(start.kinds, scope).await
     }
 

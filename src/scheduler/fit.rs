@@ -87,6 +87,12 @@ impl Scheduler {
         [nodes.clone().without(&self.nodes.potential), nodes.and(&self.nodes.potential)]
     }
 
+    /// The nodes that some member accepts, usable now or not.
+    pub(super) fn ever_accepted(&self, bundle: &[(Size, usize)], partition: PartitionId) -> NodeSet {
+        let each = bundle.iter().map(|(size, _)| self.nodes.registered_for(&size.demand.constraint, partition));
+        each.reduce(|all, more| all.or(&more)).unwrap_or_default()
+    }
+
     /// Released pods that have found no room, each with the nodes besides its seat that it could land on.
     pub(super) fn strays_in(&self, partition: PartitionId) -> impl Iterator<Item = (&Work, NodeSet)> {
         self.strays.iter().take(STRAYS_WATCHED).map(move |id| {

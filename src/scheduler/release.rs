@@ -113,7 +113,8 @@ impl Scheduler {
                 closure.lack = Some((Lack::Headroom, resource, amount));
                 account
             }
-            Block::Room { resource, nodes } => {
+            Block::Room { resource, .. } => {
+                let nodes = self.ever_accepted(&candidate.kind.key.bundle, candidate.partition);
                 let least = candidate.kind.key.bundle.iter().map(|(size, _)| size.demand.request.get(&resource)).min();
                 (closure.lack, closure.nodes) = (Some((Lack::NodeRoom, resource, least.unwrap_or(0))), nodes);
                 ROOT

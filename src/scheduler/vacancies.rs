@@ -92,6 +92,7 @@ impl Scheduler {
             if self.nodes.room.holding(request, &nodes).next().is_none() {
                 let resource = self.scarcest(request, 1, &nodes, partition);
                 let lack = Some((Lack::NodeRoom, resource.clone(), request.get(&resource)));
+                let nodes = self.ever_accepted(&kind.key.bundle, partition);
                 self.close(
                     ROOT,
                     partition,

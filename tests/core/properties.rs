@@ -6,6 +6,7 @@ use std::{
 };
 
 use yarnq::{
+    nodes::{Health, NodeSpec},
     queues::path,
     scheduler::{Cause, Scheduler},
 };
@@ -163,6 +164,10 @@ fn with_lag_lost_writes_and_restarts_ceilings_hold_the_ledger_is_exact_and_every
         for tick in 0.. {
             if tick < 40 && simulation.random.u8(0..3) == 0 {
                 submit_random(&mut simulation, &tick.to_string(), true);
+            }
+            if seed % 3 == 0 && matches!(tick, 10 | 30) {
+                let health = if tick == 10 { Health::Cordoned } else { Health::Ready };
+                simulation.set_node(NodeSpec { health, ..simulation.nodes["n0"].clone() });
             }
             if simulation.random.u8(0..60) == 0 {
                 simulation.restart();

@@ -115,7 +115,7 @@ pub fn main() -> ExitCode {
 }
 
 fn start(Arguments { command, connection, namespace }: Arguments) -> Result<ExitCode> {
-    // A few threads are plenty for a core that one task owns, and each costs memory.
+    // A few threads are plenty for a model behind one lock, and each costs memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let outcome = runtime.block_on(dispatch(command, &Target { connection, namespace }));

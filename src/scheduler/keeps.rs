@@ -131,7 +131,8 @@ impl Scheduler {
                         }
                         Err(Block::Room { .. }) if account == ROOT => {
                             let Some(nodes) = self.nodes_to_clear(&holder, near, &NodeSet::default()) else { continue };
-                            self.add_keep(holder, &[account], Some(resource)).nodes = nodes;
+                            let before = std::mem::replace(&mut self.add_keep(holder, &[account], Some(resource)).nodes, nodes);
+                            before.keys().for_each(|node| self.room_freed(*node));
                         }
                         // It was closed here before anyone found that it is blocked lower down as well.
                         Err(block @ (Block::UserApps { .. } | Block::UserCap { .. })) => {

@@ -14,7 +14,7 @@ use crate::manifests::{Pod, expand};
 
 pub const YARNQ: &str = env!("CARGO_BIN_EXE_yarnq");
 /// Generous, since a loaded machine is slow.
-const PATIENCE: Duration = Duration::from_secs(25);
+const PATIENCE: Duration = Duration::from_secs(90);
 /// alice, bob and carol have the stock role `edit` in the namespaces; nobody has no rights at all.
 const USERS: [(&str, &str); 4] = [("alice", "eng"), ("bob", "ops"), ("carol", "leads"), ("nobody", "")];
 

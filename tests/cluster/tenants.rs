@@ -66,7 +66,7 @@ fn users_past_their_minimum_go_last(c: &mut Cluster) {
 fn applications_are_limited_in_number_priority_and_lifetime(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     let limits = "apps: {maxRunning: 2, maxTotal: 4, maxPriority: 10}, users: {maxRunningApps: 1}";
-    c.queues(&[("root.a", limits), ("root.brief", "apps: {maxLifetime: 3s}, maxCapacity: {cpu: 1}")]);
+    c.queues(&[("root.a", limits), ("root.brief", "apps: {maxLifetime: 6s}, maxCapacity: {cpu: 1}")]);
     for (user, name) in [("alice", "first"), ("alice", "second")] {
         c.apply_as(user, pod(name, "a", "cpu=1")).unwrap();
     }

@@ -81,9 +81,9 @@ fn an_unplaced_pod_frees_its_node_but_stays_charged_and_a_stranded_gang_is_delet
     let stuck = simulation.submit(&Job { unplaceable: true, ..job("root.a", "gpu=2") });
     let member = job("root.a", "gpu=1").gang("g", 2);
     let gang = [simulation.submit(&member), simulation.submit(&Job { unplaceable: true, ..member })];
-    simulation.run(1);
+    simulation.run(7);
     let next = simulation.submit(&job("root.b", "gpu=2"));
-    simulation.run(75);
+    simulation.run(65);
     assert_eq!(
         simulation.notices,
         [(stuck, Cause::Unplaced), (gang[0], Cause::GangStranded), (gang[1], Cause::GangStranded)]

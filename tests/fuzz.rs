@@ -105,20 +105,7 @@ fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
             mutate(&mut items[0], random);
         }
         Value::String(text) if random.u8(..10) > 0 => *text = random.choice(texts).unwrap().into(),
-        _ => {
-            *value = random
-                .choice([
-                    json!(null),
-                    json!(-1),
-                    json!(0),
-                    json!(i32::MAX),
-                    json!(1e300),
-                    json!([]),
-                    json!({}),
-                    json!(true),
-                ])
-                .unwrap()
-        }
+        _ => *value = json!([null, -1, 0, i32::MAX, 1e300, [], {}, true])[random.usize(..8)].take(),
     }
 }
 

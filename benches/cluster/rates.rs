@@ -16,6 +16,7 @@ use crate::{
     tools::{CLIENTS, cpu_time, in_parallel, peak_memory, percentile, quiet_writes},
 };
 
+const ROUNDS: usize = 3;
 const BURST: usize = 2000;
 const PACED: usize = 150;
 const BACKLOG: usize = 1000;
@@ -48,27 +49,50 @@ impl Releases {
     }
 }
 
+struct Burst {
+    rate: f64,
+    /// Writes, CPU and memory, as cells of the table.
+    cost: String,
+}
+
+/// A burst lasts seconds, and a machine's speed drifts, so the quick systems take turns and the median is shown.
 pub async fn run() {
-    println!(
-        "| System | Burst, pods/s | Writes per pod | CPU per pod | Peak memory | Paced, median | Backlog, pods/s |\n|---|---|---|---|---|---|---|"
-    );
-    for kind in [Kind::Floor, Kind::IdleWebhooks, Kind::Yarnq]
+    let kinds = [Kind::Floor, Kind::IdleWebhooks, Kind::Yarnq]
         .into_iter()
-        .chain(crate::kueue::is_given().then_some(Kind::Kueue))
-    {
-        let all_fit = burst_then_paced(&System::start(kind, 100).await).await;
+        .chain(crate::kueue::is_given().then_some(Kind::Kueue));
+    let mut results: Vec<_> = kinds.map(|kind| (kind, Vec::new(), Duration::ZERO)).collect();
+    for round in 0..ROUNDS {
+        for (kind, bursts, wait) in results.iter_mut().filter(|(kind, ..)| round == 0 || *kind != Kind::Kueue) {
+            let system = System::start(*kind, 100).await;
+            let mut releases = Releases::watch(&system.plane.client);
+            bursts.push(burst(&system, &mut releases).await);
+            if round == 0 {
+                *wait = paced(&system, &mut releases).await;
+            }
+        }
+    }
+    println!(
+        "| System | Burst, pods/s | Writes per pod | CPU per pod | Peak memory | Paced, median | Backlog, pods/s |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for (kind, mut bursts, wait) in results {
         let backlog = match kind {
             Kind::Floor | Kind::IdleWebhooks => String::new(),
             Kind::Yarnq | Kind::Kueue => format!("{:.0}", backlog(&System::start(kind, 2).await).await),
         };
-        println!("| {kind:?} | {all_fit} | {backlog} |");
+        bursts.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        let [slowest, Burst { rate, cost }, fastest] =
+            [0, bursts.len() / 2, bursts.len() - 1].map(|index| &bursts[index]);
+        println!(
+            "| {kind:?} | {rate:.0} ({:.0} to {:.0}) | {cost} | {wait:.1?} | {backlog} |",
+            slowest.rate, fastest.rate
+        );
     }
 }
 
-async fn burst_then_paced(system: &System) -> String {
+async fn burst(system: &System, releases: &mut Releases) -> Burst {
     let client = &system.plane.client;
-    let mut releases = Releases::watch(client);
-    let mut burst = async |prefix: &str, count| {
+    let mut submit = async |prefix: &str, count| {
         let started = Instant::now();
         tokio::join!(
             in_parallel(0..count, async |index| system.submit(&format!("{prefix}-{index}"), index).await),
@@ -76,9 +100,9 @@ async fn burst_then_paced(system: &System) -> String {
         );
         count as f64 / started.elapsed().as_secs_f64()
     };
-    burst("warm-up", 100).await;
+    submit("warm-up", 100).await;
     let (writes, cpu) = (quiet_writes(client, SETTLED).await, system.process.map(cpu_time));
-    let rate = burst("burst", BURST).await;
+    let rate = submit("burst", BURST).await;
     let writes = (quiet_writes(client, SETTLED).await - writes) as f64 / BURST as f64;
     let cost = system.process.zip(cpu).map_or(" | ".into(), |(process, before)| {
         format!(
@@ -87,7 +111,10 @@ async fn burst_then_paced(system: &System) -> String {
             peak_memory(process) / 1024.0
         )
     });
+    Burst { rate, cost: format!("{writes:.2} | {cost}") }
+}
 
+async fn paced(system: &System, releases: &mut Releases) -> Duration {
     let (mut pace, mut waits) = (tokio::time::interval(Duration::from_millis(100)), Vec::new());
     for index in 0..PACED {
         pace.tick().await;
@@ -97,7 +124,7 @@ async fn burst_then_paced(system: &System) -> String {
             waits.push(started.elapsed());
         });
     }
-    format!("{rate:.0} | {writes:.2} | {cost} | {:.1?}", percentile(waits, 50))
+    percentile(waits, 50)
 }
 
 async fn backlog(system: &System) -> f64 {

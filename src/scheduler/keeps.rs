@@ -60,7 +60,11 @@ impl Scheduler {
 
     /// The keeps that `candidate` must leave alone.
     pub(super) fn keeps_binding(&self, candidate: &Candidate) -> Vec<&Keep> {
-        let own = self.keeps.get(&candidate.id).map(|keep| keep.seniority);
+        let own = self
+            .keeps
+            .get(&candidate.id)
+            .filter(|keep| keep.holder.partition == candidate.partition)
+            .map(|keep| keep.seniority);
         let lineage = self.ledger[candidate.account].lineage.iter();
         let mut holders: Vec<_> =
             lineage.flat_map(|account| &self.ledger.book(*account, candidate.partition).keeps).collect();
@@ -131,8 +135,11 @@ impl Scheduler {
                         }
                         Err(Block::Room { .. }) if account == ROOT => {
                             let Some(nodes) = self.nodes_to_clear(&holder, near, &NodeSet::default()) else { continue };
-                            let before = std::mem::replace(&mut self.add_keep(holder, &[account], Some(resource)).nodes, nodes);
-                            before.keys().for_each(|node| self.room_freed(*node));
+                            let before =
+                                std::mem::replace(&mut self.add_keep(holder, &[account], Some(resource)).nodes, nodes);
+                            for node in before.keys() {
+                                self.room_freed(*node);
+                            }
                         }
                         // It was closed here before anyone found that it is blocked lower down as well.
                         Err(block @ (Block::UserApps { .. } | Block::UserCap { .. })) => {
@@ -344,7 +351,9 @@ impl Scheduler {
                     keep.review_at = self.now + keep.patience;
                     keep.nodes = nodes.unwrap_or_else(|| std::mem::take(&mut keep.nodes));
                 });
-                before.keys().for_each(|node| self.room_freed(*node));
+                for node in before.keys() {
+                    self.room_freed(*node);
+                }
             }
         }
     }

@@ -245,7 +245,7 @@ impl Scheduler {
             let homes = known.entry((line.key.kind, line.key.established)).or_insert_with(|| self.homes_of(&line.key));
             if *homes != line.homes {
                 self.unlist(id);
-                self.lines.all[id].homes = homes.clone();
+                self.lines.all[id].homes.clone_from(homes);
                 self.unpark(id);
             }
         }

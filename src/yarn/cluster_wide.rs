@@ -32,7 +32,7 @@ pub(super) fn read(properties: &Properties, draft: &mut Draft, notes: &mut Notes
 fn free_driver_shares(draft: &mut Draft) {
     let share = |settings: &Settings| settings.apps.as_ref()?.max_driver_percent.as_ref()?.0.parse::<f64>().ok();
     let set = |settings: &mut Settings, share| {
-        settings.apps.get_or_insert_default().max_driver_percent = Some(scalar(share, ""))
+        settings.apps.get_or_insert_default().max_driver_percent = Some(scalar(share, ""));
     };
     let inherited = share(&draft.queues[ROOT].spec.settings).unwrap_or(50.0);
     let templates = draft.queues.iter().filter_map(|queue| queue.spec.auto_create.as_ref()?.template.as_ref());

@@ -53,8 +53,8 @@ pub struct ControlPlane {
     /// An administrator's.
     pub client: Client,
     // Fields drop in order: the processes must go before their folder.
-    others: Vec<Process>,
-    api_server: Option<Process>,
+    /// etcd comes first.
+    processes: Vec<Process>,
     parts: Parts,
     tokens: Map<String, String>,
     /// The API server's, and etcd's two.
@@ -73,8 +73,7 @@ impl ControlPlane {
         let kubeconfig =
             write_kubeconfig(&folder, ADMIN, &format!("{}:{}", parts.address, ports[0].number), &tokens[ADMIN])?;
         let client = connect(&Connection { kubeconfig: Some(kubeconfig), ..Connection::default() }).await?;
-        let mut plane =
-            ControlPlane { programs, client, others: Vec::new(), api_server: None, parts, tokens, ports, folder };
+        let mut plane = ControlPlane { programs, client, processes: Vec::new(), parts, tokens, ports, folder };
 
         let (clients, peers) = (format!("http://{}", plane.ports[1]), format!("http://{}", plane.ports[2]));
         let etcd = [
@@ -86,26 +85,32 @@ impl ControlPlane {
             ),
             "--heartbeat-interval=10 --election-timeout=100 --quota-backend-bytes=8000000000".into(),
         ];
-        plane.others.push(plane.spawn("etcd", &etcd.join(" "), &[])?);
-        plane.restart_api_server().await?;
-        let common = "--secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000";
-        if plane.parts.scheduler {
-            let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig(SCHEDULER)?.display());
-            plane.others.push(plane.spawn("kube-scheduler", common, &[kubeconfig])?);
-        }
-        if plane.parts.controllers {
-            // Nodes here send no heartbeats, for which the node lifecycle controller would evict their pods.
-            let flags = "--use-service-account-credentials --service-account-private-key-file=accounts.key --root-ca-file=server.crt \
-                         --flex-volume-plugin-dir=volumes --controllers=*,-node-lifecycle-controller";
-            let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig(CONTROLLER_MANAGER)?.display());
-            plane.others.push(plane.spawn("kube-controller-manager", &format!("{common} {flags}"), &[kubeconfig])?);
-        }
+        plane.processes.push(plane.spawn("etcd", &etcd.join(" "), &[])?);
+        plane.restart().await?;
         Ok(plane)
     }
 
-    /// Kills the API server if it is running, and returns when a new one is ready.
-    pub async fn restart_api_server(&mut self) -> Result<(), Error> {
-        self.api_server = None;
+    /// Kills all but etcd, starts them, and returns when the API server is ready. Left running, the scheduler and the
+    /// controllers would back off from an API server that restarts often, and see nothing for up to two minutes.
+    pub async fn restart(&mut self) -> Result<(), Error> {
+        self.processes.truncate(1);
+        self.start_api_server().await?;
+        let common = "--secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000";
+        if self.parts.scheduler {
+            let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(SCHEDULER)?.display());
+            self.processes.push(self.spawn("kube-scheduler", common, &[kubeconfig])?);
+        }
+        if self.parts.controllers {
+            // Nodes here send no heartbeats, for which the node lifecycle controller would evict their pods.
+            let flags = "--use-service-account-credentials --service-account-private-key-file=accounts.key --root-ca-file=server.crt \
+                         --flex-volume-plugin-dir=volumes --controllers=*,-node-lifecycle-controller";
+            let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(CONTROLLER_MANAGER)?.display());
+            self.processes.push(self.spawn("kube-controller-manager", &format!("{common} {flags}"), &[kubeconfig])?);
+        }
+        Ok(())
+    }
+
+    async fn start_api_server(&mut self) -> Result<(), Error> {
         let (address, [port, etcd, _]) = (self.parts.address, &self.ports);
         let reconciler = if address.is_loopback() { "none" } else { "lease" };
         let flags = format!(
@@ -116,16 +121,15 @@ impl ControlPlane {
              --service-account-signing-key-file=accounts.key --disable-admission-plugins=TaintNodesByCondition",
             port.number
         );
-        let mut api_server = self.spawn("kube-apiserver", &flags, &self.parts.api_server_flags)?;
-        let (client, others) = (&self.client, &mut self.others);
+        self.processes.push(self.spawn("kube-apiserver", &flags, &self.parts.api_server_flags)?);
+        let (client, processes) = (&self.client, &mut self.processes);
         wait_for("the API server", async || {
-            others.iter_mut().chain([&mut api_server]).try_for_each(Process::check)?;
+            processes.iter_mut().try_for_each(Process::check)?;
             let request = http::Request::get("/readyz").body(Vec::new()).map_err(kube::Error::HttpError)?;
             Ok(client.request_text(request).await.ok())
         })
-        .await?;
-        self.api_server = Some(api_server);
-        Ok(())
+        .await
+        .map(drop)
     }
 
     /// Returns when pods can be created in `namespace`.

@@ -3,6 +3,10 @@
 use std::fmt;
 
 use serde_json::{Value, json};
+use yarnq::sandbox::Port;
+
+/// In CEL.
+pub const BY_OPERATOR: &str = "request.userInfo.username.endsWith(':yarnq')";
 
 pub fn expand(text: &str) -> String {
     format!(" {text}")
@@ -136,4 +140,18 @@ pub fn refusing_policy(rule: &str) -> String {
         "{start}, spec: {{matchConstraints: {{resourceRules: [{pods}]}}, validations: [{{expression: {rule:?}, message: the policy of a test}}]}}}}\n\
          {start}Binding, spec: {{policyName: test, validationActions: [Deny]}}}}\n"
     )
+}
+
+/// A webhook with nobody at `port`. The operator's updates of pods fail on it as they would on an API server in
+/// trouble: with an error that does not say whether they took effect.
+pub fn dead_webhook(port: &Port) -> String {
+    let webhook = json!({
+        "name": "dead.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://{port}")},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}],
+        "matchConditions": [{"name": "operator", "expression": BY_OPERATOR}],
+    });
+    let kind = "ValidatingWebhookConfiguration";
+    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "test"}, "webhooks": [webhook]})
+        .to_string()
 }

@@ -21,8 +21,8 @@ use tokio::{
 use super::leader::Leader;
 use crate::{
     api::{from_time, keys, uid_of},
-    cluster::{PatchKind, describe, patch, status_code},
-    scheduler::{Action, Cause, PodRef, Reason, Release},
+    cluster::{PatchKind, describe, now, patch, status_code},
+    scheduler::{Action, Cause, Outlook, PodRef, Reason, Release},
 };
 
 /// Requests in flight. Each holds a connection.
@@ -74,11 +74,24 @@ async fn carry_out(leader: &Leader, action: Action, writers: &Semaphore) {
 /// The patch names the pod's version, so it applies to the pod that was judged or not at all. That makes every
 /// unclear outcome safe: the pod stays charged, and the watch shows what became of it.
 async fn lift_gate(leader: &Leader, release: Release, writers: &Semaphore) {
-    let (path, body) = (pod_path(&release.pod), release_patch(&release, leader.epoch));
-    let attempt = async |turns: &Semaphore| {
+    let path = pod_path(&release.pod);
+    let attempt = async |turns: &Semaphore, tried_before: bool| {
         let _turn = turns.acquire().await;
+        let _under_way = leader.attempts.begin();
+        let outlook = leader.mirror.lock().core.outlook(&release);
+        let body = match outlook {
+            Outlook::Stands => release_patch(&release, leader.epoch),
+            Outlook::Moot => return Break(None),
+            Outlook::Overdrawn if tried_before => voiding_patch(&release),
+            Outlook::Overdrawn => {
+                leader.mirror.lock().core.take_back(&release);
+                return Break(None);
+            }
+        };
         let Err(error) = patch(&leader.client, &path, PatchKind::Merge, &body).await else {
-            leader.metrics.released(release.waited);
+            if outlook == Outlook::Stands {
+                leader.metrics.released(release.waited);
+            }
             return Break(None);
         };
         let message = describe(&error);
@@ -92,7 +105,7 @@ async fn lift_gate(leader: &Leader, release: Release, writers: &Semaphore) {
             }
         }
     };
-    let (mut outcome, mut pause) = (attempt(writers).await, Duration::from_millis(50));
+    let (mut outcome, mut pause) = (attempt(writers, false).await, Duration::from_millis(50));
     // From here on it holds up no other release: only its own namespace's writes may be failing.
     leader.releasing.fetch_sub(1, Ordering::Relaxed);
     let refusal = loop {
@@ -100,12 +113,12 @@ async fn lift_gate(leader: &Leader, release: Release, writers: &Semaphore) {
             break refusal;
         }
         sleep(pause).await;
-        (outcome, pause) = (attempt(&leader.retriers).await, (pause * 2).min(Duration::from_secs(2)));
+        (outcome, pause) = (attempt(&leader.retriers, true).await, (pause * 2).min(Duration::from_secs(2)));
     };
     if let Some(message) = refusal {
         leader.metrics.write_failed();
         let reason = Cause::ReleaseFailed.because(format!("the API server refused to lift its gate: {message}"));
-        leader.mirror.lock().core.hold_back(release.pod.id, reason);
+        leader.mirror.lock().core.hold_back(&release, reason);
         leader.mirror.changed.notify_one();
         sleep(RETRY_REFUSED_AFTER).await;
         leader.mirror.lock().core.retry(release.pod.id);
@@ -126,6 +139,13 @@ fn release_patch(release: &Release, epoch: i32) -> Value {
             json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
     }
     json!({"metadata": {"resourceVersion": release.revision, "annotations": annotations}, "spec": spec})
+}
+
+/// Gives the pod a new version, so that an earlier attempt cannot land. The core then offers the release afresh.
+fn voiding_patch(release: &Release) -> Value {
+    // The time makes sure that this is a change.
+    let note = Cause::ReleaseFailed.because(format!("by {} its queue's ceiling had fallen.", from_time(now())));
+    json!({"metadata": {"resourceVersion": release.revision, "annotations": {keys::WAITING: note.to_string()}}})
 }
 
 /// A dry run for all comes first, since evicting some victims and not the rest would help nobody.

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
@@ -10,7 +10,7 @@ use std::{
 
 use kube::Client;
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     time::{Instant, sleep},
 };
 
@@ -43,7 +43,25 @@ pub(super) struct Leader {
     pub releasing: AtomicUsize,
     /// Turns for releases that have failed before.
     pub retriers: Semaphore,
+    pub attempts: Attempts,
     pub events: events::Allowance,
+}
+
+/// Attempts to write a release that are under way.
+#[derive(Default)]
+pub(super) struct Attempts(Mutex<watch::Sender<()>>);
+
+impl Attempts {
+    /// The attempt lasts until this is dropped.
+    pub fn begin(&self) -> watch::Receiver<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).subscribe()
+    }
+
+    /// Waits for those that began before the call, and holds up no later one.
+    pub async fn drain(&self) {
+        let earlier = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        earlier.closed().await;
+    }
 }
 
 impl std::ops::Deref for Leader {
@@ -129,6 +147,7 @@ impl Context {
             epoch,
             releasing: AtomicUsize::new(0),
             retriers: Semaphore::new(RETRIERS),
+            attempts: Attempts::default(),
             events: events::Allowance::default(),
         });
         tokio::join!(

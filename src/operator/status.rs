@@ -36,6 +36,10 @@ pub(super) async fn write_queues(leader: &Leader) {
             }
             leader.give_way().await;
             let Some((metadata, status)) = queue_status(&leader.mirror.lock(), &name) else { continue };
+            // Once the status shows a generation, no release under an older one may follow.
+            if leader.mirror.lock().queues.get(&name).is_some_and(|queue| is_edited(queue)) {
+                leader.attempts.drain().await;
+            }
             if !write::<Queue>(leader, &metadata, &status).await {
                 due.insert(name);
             }
@@ -101,6 +105,11 @@ async fn write<K: Resource<DynamicType = ()>>(leader: &Leader, metadata: &Object
         tracing::warn!(path, error = describe(&error), "cannot write a status");
     }
     false
+}
+
+fn is_edited(queue: &Queue) -> bool {
+    let ready = queue.status.as_ref().and_then(|status| status.conditions.first());
+    ready.is_some_and(|ready| ready.observed_generation != queue.metadata.generation)
 }
 
 /// `None` if the object already has the right one.

@@ -7,7 +7,8 @@ use crate::{Name, nodes::Term, time::Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Lift the gate. The pod is already charged; report a refusal through [`super::Scheduler::hold_back`].
+    /// Lift the gate. The pod is already charged. Ask [`super::Scheduler::outlook`] first, and report a refusal
+    /// through [`super::Scheduler::hold_back`].
     Release(Release),
     /// Evict all of `victims` or, if a disruption budget forbids one, none. Report those that stay through
     /// [`super::Scheduler::spare`].

@@ -191,6 +191,18 @@ impl Scheduler {
 
     /// The account's ceiling, if it says anything that its parent's ceiling and the nodes do not.
     pub(super) fn stated_limit(&self, account: AccountId, partition: PartitionId, resource: &Resource) -> Option<u64> {
+        let idle = || self.ledger.book(account, partition).usage.used.get(resource) == 0;
+        self.limit_for(account, partition, resource, idle)
+    }
+
+    /// The same, for a pod that may be the first in the account to hold the resource.
+    pub(super) fn limit_for(
+        &self,
+        account: AccountId,
+        partition: PartitionId,
+        resource: &Resource,
+        is_first: impl FnOnce() -> bool,
+    ) -> Option<u64> {
         let (queue, place) = (&self.ledger[account].queue, &self.nodes.partitions[partition]);
         match (queue.capacities(&place.name).ceiling.get(resource), self.node_fit()) {
             (Ceiling::Percent(Fraction::ONE), _) => None,
@@ -199,8 +211,7 @@ impl Scheduler {
             (Ceiling::Quantity(quantity), NodeFit::Ignore) => Some(resource.amount(quantity)),
             // A percentage of no nodes is nothing, so the first pod must pass for an autoscaler to hear of it.
             (Ceiling::Percent(share), NodeFit::Ignore) => {
-                let passes = share.0 > 0 && self.ledger.book(account, partition).usage.used.get(resource) == 0;
-                (!passes).then(|| self.ceiling(queue, partition, resource))
+                (share.0 == 0 || !is_first()).then(|| self.ceiling(queue, partition, resource))
             }
         }
     }

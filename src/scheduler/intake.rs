@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Action, Demand, Reason, Role, Scheduler, Stage, Work, WorkId, WorkSpec,
+    Action, Demand, Role, Scheduler, Stage, Work, WorkId, WorkSpec,
     ledger::Sign,
     work::{Holding, Marks, Size},
 };
@@ -46,28 +46,6 @@ impl Scheduler {
 
     pub fn remove(&mut self, id: WorkId) {
         self.extract(id);
-    }
-
-    /// Takes back a release that was refused for good. The pod waits until it is next updated.
-    pub fn hold_back(&mut self, id: WorkId, reason: Reason) {
-        if self.works.get(&id).is_some_and(|work| work.assumed.is_some()) {
-            self.restage(id, Stage::Held(Box::new(reason)));
-        }
-    }
-
-    /// Lets a pod that was held back try again.
-    pub fn retry(&mut self, id: WorkId) {
-        let held_back =
-            |work: &Work| matches!(&work.spec.stage, Stage::Held(why) if why.cause == super::Cause::ReleaseFailed);
-        if self.work(id).is_some_and(held_back) {
-            self.restage(id, Stage::Waiting);
-        }
-    }
-
-    fn restage(&mut self, id: WorkId, stage: Stage) {
-        if let Some(work) = self.extract(id) {
-            self.insert(WorkSpec { stage, ..work.spec }, work.marks);
-        }
     }
 
     pub(super) fn size_of(&mut self, demand: &Arc<Demand>) -> Size {

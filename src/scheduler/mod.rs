@@ -8,7 +8,7 @@
 //! | `apps`, `gangs`, `asks` | The groups that pods form |
 //! | `lines`, `offers`, `vacancies` | Who is next, at a cost that does not depend on the backlog |
 //! | `verdict`, `homes`, `check`, `fit` | Could it ever run; may it run now; on which nodes |
-//! | `release`, `steer`, `keeps`, `preempt`, `review` | Acting on that |
+//! | `release`, `unconfirmed`, `steer`, `keeps`, `preempt`, `review` | Acting on that |
 //! | `explain`, `view`, `audit` | Reading the state |
 
 mod action;
@@ -31,6 +31,7 @@ mod release;
 mod review;
 mod steer;
 mod structure;
+mod unconfirmed;
 mod vacancies;
 mod verdict;
 mod victims;
@@ -48,6 +49,7 @@ pub use asks::{AskSpec, AskState, SlotRecord};
 pub use explain::{Explanation, Figures};
 pub use reason::{Cause, Reason};
 use slab::Slab;
+pub use unconfirmed::Outlook;
 pub use verdict::Applicant;
 pub use view::{Finding, QueueFigures, QueueView, UserView};
 pub use work::{Demand, GangTag, Owner, Role, Stage, Tenancy, Work, WorkId, WorkSpec};
@@ -154,14 +156,9 @@ impl Scheduler {
         self.leading = false;
         self.actions.clear();
         self.keeps.keys().copied().collect::<Vec<_>>().into_iter().for_each(|holder| self.drop_keep(holder));
-        let unconfirmed = self
-            .works()
-            .filter(|work| work.assumed.is_some() || work.marks.ousted || matches!(work.spec.stage, Stage::Held(_)));
-        for id in unconfirmed.map(|work| work.spec.id).collect::<Vec<_>>() {
-            self.spare(id, false);
-            self.hold_back(id, Cause::ReleaseFailed.because("the leader changed."));
-            self.retry(id);
-        }
+        let ousted = self.works().filter(|work| work.marks.ousted).map(|work| work.spec.id);
+        ousted.collect::<Vec<_>>().into_iter().for_each(|id| self.spare(id, false));
+        self.take_all_back();
     }
 
     /// Makes the decisions that are due, stopping once `most` pods have been released.

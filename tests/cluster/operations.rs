@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use yarnq::sandbox::{NAMESPACE, Operator};
+use yarnq::sandbox::{NAMESPACE, Operator, Port};
 
 use crate::{harness::*, manifests::*};
 
@@ -12,6 +12,7 @@ scenarios![
     k17_a_restart_counts_every_running_pod_first,
     k18_only_managed_pods_depend_on_the_operator,
     a_deposed_leaders_release_is_refused,
+    a_release_that_is_held_up_does_not_pass_a_ceiling_that_fell_meanwhile,
     certificates_rotate_with_no_failed_request,
     observing_warns_and_lets_everything_run,
     release_all_works_with_the_operator_dead_and_queues_outlive_an_uninstall,
@@ -96,6 +97,26 @@ fn a_deposed_leaders_release_is_refused(c: &mut Cluster) {
     attempt(c).unwrap();
     c.restart();
     assert_has(&attempt(c).unwrap_err(), &["not that of the current leader"]);
+}
+
+fn a_release_that_is_held_up_does_not_pass_a_ceiling_that_fell_meanwhile(c: &mut Cluster) {
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 4}")]);
+    c.start_pod(&pod("p-first", "a", "cpu=1"));
+    let port = Port::reserve().unwrap();
+    c.apply(dead_webhook(&port));
+    let probe = || c.patch_as("yarnq", "pod p-first --dry-run=server", "{spec: {activeDeadlineSeconds: 9}}");
+    until(|| expect(probe().is_err(), "the webhook is not live"));
+    c.apply(pod("p", "a", "cpu=1").times(3));
+    c.status("root.a", "used/cpu", "4");
+    until(|| expect(c.metric("yarnq_write_failures_total") >= 3, "no write has failed"));
+    c.queues(&[("root.a", "maxCapacity: {cpu: 2}")]);
+    c.kubectl_as("admin", "delete -f -", &dead_webhook(&port)).unwrap();
+    c.status("root.a", "used/cpu", "2");
+    c.counts("p", is_running, 2);
+    for held in c.counts("p", is_gated, 2) {
+        c.waits(&held, "QueueFull");
+    }
 }
 
 fn certificates_rotate_with_no_failed_request(c: &mut Cluster) {

@@ -10,10 +10,13 @@ use crate::{
     Name,
     nodes::Layout,
     resources::{Fraction, Resource, ResourceTypes},
+    time::Time,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueSpec {
+    /// Decides which queues are past the limit on their number.
+    pub created: Time,
     pub capacities: Capacities,
     pub max_allocation: BTreeMap<Resource, u64>,
     pub partitions: BTreeMap<Name, Capacities>,

@@ -64,9 +64,12 @@ impl Tree {
                 }
             }
         }
-        let mut build = |name: &Name, parent: Option<Arc<Queue>>, position: usize| {
+        let surplus = surplus(declared);
+        let mut build = |name: &Name, parent: Option<Arc<Queue>>| {
             let (spec, standing) = match declared.get(name) {
-                _ if position >= MAX_QUEUES => (Arc::default(), Err(format!("there are over {MAX_QUEUES} queues"))),
+                _ if surplus.contains(name) => {
+                    (Arc::default(), Err(format!("a cluster may have {MAX_QUEUES} queues, and that many are older")))
+                }
                 None => (Arc::default(), Ok(())),
                 Some(Ok(spec)) if types.0.is_empty() => (spec.clone(), Ok(())),
                 Some(Ok(spec)) => (Arc::new(QueueSpec::clone(spec).canonical(types)), Ok(())),
@@ -82,7 +85,7 @@ impl Tree {
             let listed_below = listed.remove(name.as_str()).unwrap_or_default();
             Arc::new(Queue { path: name.clone(), parent, children, spec, standing, listed_below })
         };
-        let root = build(&path::ROOT.into(), None, 0);
+        let root = build(&path::ROOT.into(), None);
         let mut tree = Tree {
             cluster: root.spec.cluster.clone().unwrap_or_default(),
             queues: BTreeMap::from([(root.path.clone(), root.clone())]),
@@ -90,9 +93,9 @@ impl Tree {
             short_names: Map::default(),
         };
         // A parent's name is a prefix of its child's, so it sorts first.
-        for (position, name) in declared.keys().enumerate() {
+        for name in declared.keys() {
             let Some(parent) = path::parent(name) else { continue };
-            let queue = build(name, Some(tree.queue(parent)), position);
+            let queue = build(name, Some(tree.queue(parent)));
             let own_name = queue.is_leaf().then(|| Name::from(path::leaf(name)));
             for short in queue.spec.aliases.iter().cloned().chain(own_name).collect::<BTreeSet<_>>() {
                 tree.short_names.entry(short).or_default().push(name.clone());
@@ -221,4 +224,14 @@ impl Queue {
     pub fn min_run_time(&self) -> Duration {
         self.inherited_or(Duration::from_mins(1), |spec| spec.preemption.min_run_time)
     }
+}
+
+/// The newest queues past the limit, so that adding one harms none that is in use. Root is never among them.
+fn surplus(declared: &BTreeMap<Name, Result<Arc<QueueSpec>, String>>) -> BTreeSet<&Name> {
+    if declared.len() <= MAX_QUEUES {
+        return BTreeSet::new();
+    }
+    let valid =
+        declared.iter().filter_map(|(name, spec)| Some((name != path::ROOT, spec.as_ref().ok()?.created, name)));
+    valid.collect::<BTreeSet<_>>().into_iter().skip(MAX_QUEUES).map(|(.., name)| name).collect()
 }

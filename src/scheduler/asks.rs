@@ -104,10 +104,13 @@ impl Work {
 }
 
 impl Scheduler {
-    /// A leader reads an ask once, since it is the author of every later status.
+    /// A leader goes by its own books, since it is the author of every later status.
     pub fn update_ask(&mut self, spec: AskSpec) {
         let key = (spec.namespace.clone(), spec.name.clone());
-        if self.asks.all.get(&key).is_some_and(|ask| ask.spec == spec || (self.leading && ask.spec.id == spec.id)) {
+        if let Some(ask) = self.asks.all.get_mut(&key)
+            && (ask.spec == spec || (self.leading && ask.spec.id == spec.id))
+        {
+            ask.spec.state = spec.state;
             return;
         }
         self.remove_ask(&key.0, &key.1);
@@ -158,6 +161,14 @@ impl Scheduler {
         });
         let first = ask.wanted.iter().min_by_key(|id| self.works[*id].turn());
         Some((AskState { slots: slots.collect(), returned: ask.returned }, first.copied()))
+    }
+
+    /// Forgets grants that no status records.
+    pub(super) fn revert_asks(&mut self) {
+        for spec in self.asks.all.values().map(|ask| ask.spec.clone()).collect::<Vec<_>>() {
+            self.remove_ask(&spec.namespace, &spec.name);
+            self.update_ask(spec);
+        }
     }
 
     /// Removes every ask, and returns each as it stood.

@@ -159,6 +159,7 @@ impl Scheduler {
         let ousted = self.works().filter(|work| work.marks.ousted).map(|work| work.spec.id);
         ousted.collect::<Vec<_>>().into_iter().for_each(|id| self.spare(id, false));
         self.take_all_back();
+        self.revert_asks();
     }
 
     /// Makes the decisions that are due, stopping once `most` pods have been released.

@@ -191,6 +191,10 @@ impl Work {
         !self.marks.is_slot
     }
 
+    pub fn is_managed_pod(&self) -> bool {
+        self.is_pod() && self.app.is_some()
+    }
+
     pub fn charge(&self) -> &Amounts {
         &self.size.charge
     }

@@ -78,3 +78,20 @@ fn a_slot_is_charged_once_is_reused_and_goes_back_when_left_empty_even_across_a_
     simulation.core.audit().unwrap();
     assert_eq!(simulation.core.used().to_string(), "2 cpu");
 }
+
+#[test]
+fn a_deposed_leader_keeps_a_grant_only_if_its_status_was_written() {
+    for written in [false, true] {
+        let mut simulation = Simulation::new(0, nodes(2, "cpu=2"), &[]);
+        let spec = ask(&simulation, 2, 2);
+        simulation.core.update_ask(spec.clone());
+        simulation.run(1);
+        let (state, _) = simulation.core.ask_state("", "ask").unwrap();
+        assert_eq!(state.slots.len(), 2);
+        if written {
+            simulation.core.update_ask(AskSpec { state, ..spec });
+        }
+        simulation.core.step_down();
+        assert_eq!(standing(&simulation).0, if written { 2 } else { 0 });
+    }
+}

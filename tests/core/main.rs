@@ -12,6 +12,7 @@ mod fairness;
 mod gpus;
 mod properties;
 mod tenants;
+mod unconfirmed;
 mod verdicts;
 
 /// The lines of a file in `tests/data`.

@@ -2,7 +2,9 @@
 
 use yarnq::{
     nodes::{Health, NodeSpec, Operator, Requirement, Taint, Term, Toleration},
+    queues::{MAX_QUEUES, QueueSpec, Standing},
     scheduler::{Cause, Scheduler},
+    time::Time,
 };
 
 use crate::simulation::*;
@@ -141,4 +143,22 @@ fn a_cordoned_node_counts_for_what_queued_pods_hold_on_it() {
     simulation.run(1);
     let figures = simulation.core.queue_view("root").unwrap().total;
     assert_eq!([figures.guaranteed.to_string(), figures.max_allocation.to_string()], ["3 cpu", "10 cpu"]);
+}
+
+#[test]
+fn past_the_limit_on_queues_it_is_the_newest_that_is_out_of_use() {
+    let mut simulation = Simulation::new(0, nodes(1, "cpu=8"), &[]);
+    // The newest has the name that sorts first.
+    for number in 0..=MAX_QUEUES {
+        let spec = QueueSpec { created: Time((MAX_QUEUES - number) as u64), ..QueueSpec::default() };
+        simulation.core.set_queue(&format!("root.q{number}"), Some(Ok(spec)));
+    }
+    let unsound = |core: &mut Scheduler| {
+        core.settle();
+        let unsound = core.tree().iter().filter(|queue| queue.standing != Standing::Sound);
+        unsound.map(|queue| queue.path.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(unsound(&mut simulation.core), ["root.q0"]);
+    simulation.core.set_queue("root.q7", None);
+    assert!(unsound(&mut simulation.core).is_empty());
 }

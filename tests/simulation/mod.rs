@@ -16,7 +16,7 @@ use yarnq::{
     Name,
     nodes::{Constraint, Health, NodeSpec, Operator, Requirement},
     resources::{Amounts, Ratio},
-    scheduler::{Action, Cause, Demand, Release, Scheduler, Stage, WorkId, WorkSpec},
+    scheduler::{Action, Cause, Demand, Outlook, Release, Scheduler, Stage, WorkId, WorkSpec},
     time::Time,
 };
 
@@ -227,6 +227,9 @@ impl Simulation {
 
     fn release(&mut self, release: Release) {
         let id = release.pod.id;
+        if self.core.outlook(&release) == Outlook::Overdrawn {
+            return self.core.take_back(&release);
+        }
         if self.lag > 0 && self.random.u8(0..10) == 0 && self.pods.contains_key(&id) {
             // Someone else writes to the pod first, so the patch's precondition fails.
             self.changed(id);

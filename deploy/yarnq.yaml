@@ -4,6 +4,23 @@ kind: Namespace
 metadata:
   name: yarnq-system
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
+  name: yarnq
+  namespace: yarnq-system
+spec:
+  hard:
+    pods: '100'
+  scopeSelector:
+    matchExpressions:
+    - operator: In
+      scopeName: PriorityClass
+      values:
+      - system-cluster-critical
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -1409,6 +1426,16 @@ rules:
 - apiGroups:
   - ''
   resourceNames:
+  - yarnq-external-tls
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resourceNames:
   - yarnq-nodes
   resources:
   - configmaps
@@ -2465,6 +2492,7 @@ spec:
         && !authorizer.serviceAccount('yarnq-system', 'yarnq-epoch').group('yarnq.io').resource('epochs')
           .namespace('yarnq-system').name(object.metadata.annotations['yarnq.io/epoch']).check('use').allowed()
       : object.metadata.?annotations != oldObject.metadata.?annotations || object.metadata.?labels != oldObject.metadata.?labels
+        || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences
         || dyn(object).?spec.?schedulingGates != dyn(oldObject).?spec.?schedulingGates
     name: suspect
   matchConstraints:
@@ -2523,6 +2551,12 @@ spec:
   - expression: 'request.kind.kind == ''Pod'' && ''yarnq.io/administered'' in variables.newLabels ? [''yarnq.io/assigned-queue'', ''yarnq.io/assigned-priority'', ''yarnq.io/killed''] : []'
     name: administrable
   - expression: |-
+      object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'
+        && !(owner in oldObject.metadata.?ownerReferences.orValue([])))
+      && ('yarnq.io/queue' in variables.oldLabels || namespaceObject.metadata.?labels[?'yarnq.io/managed'].orValue('') == 'true') && !(request.userInfo.username in ['system:kube-controller-manager', 'system:serviceaccount:kube-system:daemon-set-controller',
+        'system:serviceaccount:kube-system:generic-garbage-collector'])
+    name: posesAsDaemon
+  - expression: |-
       request.userInfo.username == 'system:serviceaccount:yarnq-system:yarnq' ? 'yarnq.io/epoch is not that of the current leader' : request.kind.kind == 'Pod'
           && dyn(oldObject).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
           && !dyn(object).spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'yarnq.io/admission')
@@ -2530,7 +2564,7 @@ spec:
           && key != 'yarnq.io/administered' && variables.oldLabels[?key] != variables.newLabels[?key]))
       ? 'labels that start with yarnq.io/ cannot be added, changed or removed after creation; see `yarnq move` and `yarnq priority`' : [variables.old, variables.new].exists(notes, notes.exists(key, key.startsWith('yarnq.io/')
           && !(key in variables.administrable) && variables.old[?key] != variables.new[?key]))
-      ? 'annotations that start with yarnq.io/ are written only by yarnq' : ''
+      ? 'annotations that start with yarnq.io/ are written only by yarnq' : variables.posesAsDaemon ? 'only the DaemonSet controller may make a DaemonSet the owner of a managed pod, which would take it out of its queue' : ''
     name: problem
 ---
 apiVersion: admissionregistration.k8s.io/v1

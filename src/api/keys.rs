@@ -41,6 +41,8 @@ pub const ASSIGNED_PARTITION: &str = "yarnq.io/assigned-partition";
 pub const APP_STARTED: &str = "yarnq.io/app-started";
 pub const STEERED: &str = "yarnq.io/steered";
 pub const EPOCH: &str = "yarnq.io/epoch";
+/// A new leader writes it on one pod, to learn when its watch has caught up. It means nothing afterwards.
+pub const TAKEOVER: &str = "yarnq.io/takeover";
 
 /// The annotation that `yarnq kill` writes.
 pub const KILLED: &str = "yarnq.io/killed";

@@ -11,12 +11,11 @@ use kube::{
     Api, Client,
     api::{DeleteParams, ListParams},
 };
-use serde_json::json;
 
 use super::output::print;
 use crate::{
-    api::{Pod, keys},
-    cluster::{NAME, PatchKind, describe, patch, status_code},
+    api::Pod,
+    cluster::{NAME, describe, status_code, ungate},
 };
 
 const WRITERS: usize = 16;
@@ -37,8 +36,11 @@ pub async fn run(client: &Client) -> Result<()> {
         loop {
             let page = Api::<Pod>::all(client.clone()).list(&params).await?;
             let gated = page.items.iter().filter(|pod| pod.is_gated() && !pod.has_ended());
-            for outcome in
-                stream::iter(gated).map(|pod| lift(client, pod)).buffer_unordered(WRITERS).collect::<Vec<_>>().await
+            for outcome in stream::iter(gated)
+                .map(|pod| ungate(client, pod.namespace(), pod.name()))
+                .buffer_unordered(WRITERS)
+                .collect::<Vec<_>>()
+                .await
             {
                 found = true;
                 released += usize::from(outcome.is_ok());
@@ -59,17 +61,6 @@ pub async fn run(client: &Client) -> Result<()> {
         "released {released} pods, but some are still gated: {}",
         failure.as_ref().map_or_else(|| "new ones keep coming".into(), describe)
     )
-}
-
-/// Other gates stay.
-async fn lift(client: &Client, pod: &Pod) -> Result<(), kube::Error> {
-    let others =
-        pod.spec.scheduling_gates.iter().filter(|gate| gate.name != keys::GATE).map(|gate| json!({"name": gate.name}));
-    let body = json!({
-        "metadata": {"resourceVersion": pod.metadata.resource_version, "annotations": {keys::WAITING: null}},
-        "spec": {"schedulingGates": others.collect::<Vec<_>>()},
-    });
-    patch(client, &format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name()), PatchKind::Merge, &body).await
 }
 
 fn gone<T>(outcome: Result<T, kube::Error>) -> Result<(), kube::Error> {

@@ -24,10 +24,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{NAME, PatchKind, describe, now, patch};
+use super::{NAME, PatchKind, client::watch_named, describe, now, patch};
 use crate::time::Time;
 
 const SECRET: &str = "yarnq-tls";
+/// It has a name of its own, since Helm will not take over a Secret that something else made.
+const EXTERNAL_SECRET: &str = "yarnq-external-tls";
 const KEY: &str = "generations.v1.json";
 
 /// A certificate chain and its key, in PEM.
@@ -66,18 +68,17 @@ enum Error {
 impl Keeper {
     /// Keeps `served` at the pair to serve, for ever.
     pub async fn run(self, served: watch::Sender<Option<Pair>>) {
-        let named = |name| watcher::Config::default().fields(&format!("metadata.name={name}"));
         let client = || self.client.clone();
         let mut changes = stream::select_all([
-            watcher(Api::<Secret>::namespaced(client(), &self.namespace), named(SECRET))
+            watcher(Api::<Secret>::namespaced(client(), &self.namespace), watch_named(self.secret()))
                 .default_backoff()
                 .map(drop)
                 .boxed(),
-            watcher(Api::<MutatingWebhookConfiguration>::all(client()), named(NAME))
+            watcher(Api::<MutatingWebhookConfiguration>::all(client()), watch_named(NAME))
                 .default_backoff()
                 .map(drop)
                 .boxed(),
-            watcher(Api::<ValidatingWebhookConfiguration>::all(client()), named(NAME))
+            watcher(Api::<ValidatingWebhookConfiguration>::all(client()), watch_named(NAME))
                 .default_backoff()
                 .map(drop)
                 .boxed(),
@@ -100,11 +101,15 @@ impl Keeper {
         }
     }
 
+    fn secret(&self) -> &'static str {
+        if self.lifetime.is_some() { SECRET } else { EXTERNAL_SECRET }
+    }
+
     async fn reconcile(&self) -> Result<Pair, Error> {
         // The configurations are read first and written at that version, so an old bundle never replaces a newer.
         let mutating = Api::<MutatingWebhookConfiguration>::all(self.client.clone()).get_opt(NAME).await?;
         let validating = Api::<ValidatingWebhookConfiguration>::all(self.client.clone()).get_opt(NAME).await?;
-        let secret = Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(SECRET).await?;
+        let secret = Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(self.secret()).await?;
         let read = |key: &str| secret.data.as_ref()?.get(key).and_then(|bytes| String::from_utf8(bytes.0.clone()).ok());
         let Some(lifetime) = self.lifetime else {
             return read("tls.crt")

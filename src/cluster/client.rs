@@ -1,14 +1,25 @@
-//! Connecting, and the one kind of request that is made for every pod.
+//! Connecting, watching and patching, each with a time limit: a connection can die without a word.
 
 use std::{path::PathBuf, time::Duration};
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::{
     Client, Config,
+    client::ClientBuilder,
     config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError},
+    runtime::watcher,
 };
+use serde_json::json;
+use tower::timeout::TimeoutLayer;
+use tower_http::timeout::ResponseBodyTimeoutLayer;
+
+use crate::api::keys;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server ends any request but a watch within a minute, and sends a watch a bookmark about as often.
+const LONGEST_SILENCE: Duration = Duration::from_secs(65);
+/// Each watch is renewed this often, and so one that has gone dead is noticed five seconds later.
+const WATCH_SECONDS: u32 = 20;
 
 /// kubectl's ways of choosing a cluster.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -53,13 +64,23 @@ pub async fn connect(connection: &Connection) -> Result<Client, ConnectError> {
     // The library would retry for minutes, and would take a disruption budget's 429 for overload.
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(5));
-    Ok(Client::try_from(config)?)
+    let builder = ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(LONGEST_SILENCE));
+    Ok(builder.with_layer(&ResponseBodyTimeoutLayer::new(LONGEST_SILENCE)).build())
+}
+
+pub(super) fn watch_all() -> watcher::Config {
+    watcher::Config::default().timeout(WATCH_SECONDS)
+}
+
+pub(super) fn watch_named(name: &str) -> watcher::Config {
+    watch_all().fields(&format!("metadata.name={name}"))
 }
 
 #[derive(Clone, Copy)]
 pub enum PatchKind {
     Merge,
     Json,
+    Strategic,
 }
 
 /// Patches the object at `path`, with a time limit, and without having the whole of it sent back and parsed.
@@ -67,6 +88,7 @@ pub async fn patch(client: &Client, path: &str, kind: PatchKind, body: &serde_js
     let content_type = match kind {
         PatchKind::Merge => "application/merge-patch+json",
         PatchKind::Json => "application/json-patch+json",
+        PatchKind::Strategic => "application/strategic-merge-patch+json",
     };
     let request = http::Request::patch(format!(
         "{path}{}fieldManager=yarnq&fieldValidation=Ignore",
@@ -76,8 +98,23 @@ pub async fn patch(client: &Client, path: &str, kind: PatchKind, body: &serde_js
     .header(ACCEPT, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
     .body(body.to_string().into_bytes())
     .map_err(kube::Error::HttpError)?;
-    let reply = tokio::time::timeout(WRITE_TIMEOUT, client.request_text(request)).await;
-    reply.map_err(|elapsed| kube::Error::Service(elapsed.into()))?.map(drop)
+    within(WRITE_TIMEOUT, client.request_text(request)).await.map(drop)
+}
+
+pub(super) async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = Result<T, kube::Error>>,
+) -> Result<T, kube::Error> {
+    tokio::time::timeout(limit, request).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+}
+
+/// Lifts our gate outright, with no decision behind it. Other gates stay.
+pub async fn ungate(client: &Client, namespace: &str, name: &str) -> Result<(), kube::Error> {
+    let body = json!({
+        "metadata": {"annotations": {keys::WAITING: null}},
+        "spec": {"schedulingGates": [{"name": keys::GATE, "$patch": "delete"}]},
+    });
+    patch(client, &format!("/api/v1/namespaces/{namespace}/pods/{name}"), PatchKind::Strategic, &body).await
 }
 
 /// The API server's answer, if it gave one.

@@ -6,12 +6,12 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::rbac::v1::Role;
+use k8s_openapi::api::{coordination::v1::Lease, rbac::v1::Role};
 use kube::{Api, Client};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::{PatchKind, describe, patch, saved_nodes, status_code};
+use super::{NAME, PatchKind, client::within, describe, patch, saved_nodes, status_code};
 use crate::api::keys;
 
 const ROLE: &str = "yarnq-epoch";
@@ -53,14 +53,19 @@ impl Fence<'_> {
         }
     }
 
+    /// Never returns once the term is over.
     async fn write(&self) -> Result<(), kube::Error> {
         let roles = Api::<Role>::namespaced(self.client.clone(), self.namespace);
-        let role = timeout(REQUEST_TIMEOUT, roles.get(ROLE))
-            .await
-            .map_err(|elapsed| kube::Error::Service(elapsed.into()))??;
+        let role = within(REQUEST_TIMEOUT, roles.get(ROLE)).await?;
         let rules = json!([{"apiGroups": ["yarnq.io"], "resources": ["epochs"], "resourceNames": [self.epoch.to_string()], "verbs": ["use"]}]);
         if json!(role.rules) == rules {
             return Ok(());
+        }
+        // The change may be a successor's, if the Lease was taken from us and we have yet to notice.
+        let leases = Api::<Lease>::namespaced(self.client.clone(), self.namespace);
+        let lease = within(REQUEST_TIMEOUT, leases.get_opt(NAME)).await?;
+        if lease.and_then(|lease| lease.spec?.lease_transitions) != Some(self.epoch) {
+            return std::future::pending().await;
         }
         // At the version that was read, so that a write that was held up cannot land after a successor's.
         let body = json!({"metadata": {"resourceVersion": role.metadata.resource_version}, "rules": rules});

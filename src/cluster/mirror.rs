@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use k8s_openapi::{
     api::{
         core::v1::{ConfigMap, Namespace},
@@ -25,7 +25,13 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Model, describe, model::Tracked, status_code};
+use super::{
+    Model,
+    client::{watch_all, watch_named},
+    describe,
+    model::Tracked,
+    status_code,
+};
 use crate::{
     Map,
     api::{ContainerAsk, Node, Pod, Queue, ResourceType},
@@ -40,8 +46,8 @@ pub struct Mirror {
     model: Mutex<Model>,
     /// Told of every change.
     pub changed: Notify,
-    /// Raised to have pods and asks listed again.
-    relist: watch::Sender<u64>,
+    /// For each kind, how often it has been asked to be listed again.
+    relists: watch::Sender<Map<&'static str, u64>>,
     listed: watch::Sender<Listed>,
 }
 
@@ -66,8 +72,8 @@ pub enum Scope {
 
 impl Mirror {
     pub fn new(model: Model) -> Arc<Self> {
-        let (relist, listed) = (watch::Sender::new(0), watch::Sender::default());
-        Arc::new(Mirror { model: Mutex::new(model), changed: Notify::new(), relist, listed })
+        let (relists, listed) = Default::default();
+        Arc::new(Mirror { model: Mutex::new(model), changed: Notify::new(), relists, listed })
     }
 
     /// The model, up to date. Never hold it across an `await`.
@@ -75,7 +81,7 @@ impl Mirror {
         let mut model = self.lock_unsettled();
         model.settle();
         if std::mem::take(&mut model.wants_relist) {
-            self.relist.send_modify(|count| *count += 1);
+            self.request_relist(&["pods", "containerasks"]);
         }
         model
     }
@@ -88,36 +94,39 @@ impl Mirror {
         scope: Scope,
         tasks: &mut JoinSet<()>,
     ) -> Result<(), WatchError> {
-        let named = |name: &str| Config::default().fields(&format!("metadata.name={name}"));
         let mut start = Starter { mirror: self, tasks, kinds: 0 };
-        start.watch::<DeserializeGuard<Queue>>(Api::all(client.clone()), Config::default(), Need::Required);
-        start.watch::<DeserializeGuard<ResourceType>>(Api::all(client.clone()), Config::default(), Need::Required);
-        start.watch::<Node>(Api::all(client.clone()), Config::default(), Need::Required);
-        start.watch::<PartialObjectMeta<Namespace>>(Api::all(client.clone()), Config::default(), Need::Required);
-        start.watch::<ResourceSlice>(Api::all(client.clone()), Config::default(), Need::Optional);
-        start.watch::<ResourceClaim>(Api::all(client.clone()), Config::default(), Need::Optional);
+        start.watch::<DeserializeGuard<Queue>>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<DeserializeGuard<ResourceType>>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<Node>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<PartialObjectMeta<Namespace>>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<ResourceSlice>(Api::all(client.clone()), watch_all(), Need::Optional);
+        start.watch::<ResourceClaim>(Api::all(client.clone()), watch_all(), Need::Optional);
         let system = Api::namespaced(client.clone(), "kube-system");
-        start.watch::<PartialObjectMeta<ConfigMap>>(system, named("cluster-autoscaler-status"), Need::Optional);
+        start.watch::<PartialObjectMeta<ConfigMap>>(system, watch_named("cluster-autoscaler-status"), Need::Optional);
         start.watch::<PartialObjectMeta<CustomResourceDefinition>>(
             Api::all(client.clone()),
-            named("nodepools.karpenter.sh"),
+            watch_named("nodepools.karpenter.sh"),
             Need::Optional,
         );
         self.listed(start.kinds, scope).await?;
         drop(self.lock());
-        start.watch::<DeserializeGuard<ContainerAsk>>(Api::all(client.clone()), Config::default(), Need::Relisted);
-        start.watch::<Pod>(Api::all(client.clone()), Config::default(), Need::Relisted);
+        start.watch::<DeserializeGuard<ContainerAsk>>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<Pod>(Api::all(client.clone()), watch_all(), Need::Required);
         self.listed(start.kinds, scope).await
     }
 
-    /// Returns once the model has every change that was made to pods and asks before the call.
-    pub async fn catch_up(&self) {
-        self.relist.send_modify(|count| *count += 1);
-        let wanted = *self.relist.borrow();
+    /// Returns once the model has every change that was made to `kinds`, named in the plural, before the call.
+    pub async fn relist(&self, kinds: &[&'static str]) {
+        self.request_relist(kinds);
+        let wanted = self.relists.borrow().clone();
         let current = |listed: &Listed| {
-            listed.values().all(|answered| answered.as_ref().is_ok_and(|answered| *answered >= wanted))
+            kinds.iter().all(|kind| listed[*kind].as_ref().is_ok_and(|answered| *answered >= wanted[kind]))
         };
         drop(self.listed.subscribe().wait_for(current).await);
+    }
+
+    fn request_relist(&self, kinds: &[&'static str]) {
+        self.relists.send_modify(|relists| kinds.iter().for_each(|kind| *relists.entry(kind).or_default() += 1));
     }
 
     async fn listed(&self, kinds: usize, scope: Scope) -> Result<(), WatchError> {
@@ -143,22 +152,28 @@ impl Mirror {
     async fn follow<K: Watched>(self: Arc<Self>, api: Api<K>, config: Config, need: Need) {
         let kind = K::plural(&()).into_owned();
         let (mut known, mut list) = (Map::<K::Key, u32>::default(), 0);
-        let mut relist = self.relist.subscribe();
+        let mut relists = self.relists.subscribe();
+        let requested = |relists: &Map<&str, u64>| relists.get(kind.as_str()).copied().unwrap_or(0);
         let report = |answer| self.listed.send_modify(|listed| drop(listed.insert(kind.clone(), answer)));
         loop {
-            let answering = if need == Need::Relisted { *relist.borrow_and_update() } else { u64::MAX };
+            let answering = requested(&relists.borrow());
             let mut events = std::pin::pin!(watcher::watcher(api.clone(), config.clone()));
             let mut whole = false;
             loop {
                 let event = tokio::select! {
                     Some(event) = events.next() => event,
-                    _ = relist.changed(), if need == Need::Relisted && whole => break,
+                    () = relists.wait_for(|relists| requested(relists) > answering).map(drop), if whole => break,
                 };
+                let watched = matches!(event, Ok(Event::Apply(_)));
                 match event {
                     Ok(Event::Init) => list += 1,
                     Ok(Event::InitApply(object) | Event::Apply(object)) => {
                         known.insert(object.key(), list);
-                        object.put(&mut self.lock_unsettled());
+                        let model = &mut self.lock_unsettled();
+                        if watched {
+                            object.watched(model);
+                        }
+                        object.put(model);
                     }
                     Ok(Event::Delete(object)) => {
                         known.remove(&object.key());
@@ -193,8 +208,6 @@ impl Mirror {
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
     Required,
-    /// Required, and listed again on request.
-    Relisted,
     Optional,
 }
 

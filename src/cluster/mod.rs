@@ -8,7 +8,7 @@ mod mirror;
 pub mod model;
 pub mod saved_nodes;
 
-pub use client::{ConnectError, Connection, PatchKind, connect, describe, patch, status_code};
+pub use client::{ConnectError, Connection, PatchKind, connect, describe, patch, status_code, ungate};
 pub use mirror::{Mirror, Scope, WatchError};
 pub use model::Model;
 

@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Options, actions, auto_queues, events, metrics::Metrics, reasons, status};
+use super::{Options, actions, auto_queues, events, metrics::Metrics, observing, reasons, status};
 use crate::cluster::{
     Mirror, describe,
     lease::{Elector, Term},
@@ -100,7 +100,7 @@ impl Context {
             let leading = async {
                 if !current {
                     fence.raise().await;
-                    self.mirror.catch_up().await;
+                    self.catch_up(epoch).await;
                 }
                 tracing::info!(epoch, "leading");
                 tokio::join!(self.lead(epoch), fence.maintain());
@@ -155,7 +155,9 @@ impl Context {
             status::write_queues(&leader),
             status::write_asks(&leader),
             status::write_resource_types(&leader),
-            reasons::run(&leader),
+            async {
+                if self.options.observe { observing::lift_gates(&leader).await } else { reasons::run(&leader).await }
+            },
             auto_queues::run(&leader),
             self.save_nodes(),
         );

@@ -6,8 +6,10 @@ mod auto_queues;
 mod events;
 mod leader;
 mod metrics;
+mod observing;
 mod reasons;
 mod status;
+mod takeover;
 
 use std::{
     net::{SocketAddr, TcpListener},
@@ -49,13 +51,13 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS:PORT", value_parser = parse_address)]
     pub http_addr: SocketAddr,
-    /// Warn of what would be refused or held, but let every pod run and evict none
+    /// Lift every gate and evict nothing. It goes with the chart's observeOnly, which makes the webhooks only warn
     #[arg(long)]
     pub observe: bool,
     /// How long each certificate that the operator issues is valid
     #[arg(long, default_value = "365d", value_name = "DURATION", value_parser = crate::api::parse_duration)]
     pub certificate_lifetime: Duration,
-    /// Serve the tls.crt and tls.key that something else, such as cert-manager, keeps in the Secret
+    /// Serve the tls.crt and tls.key that something else, such as cert-manager, keeps in the Secret yarnq-external-tls
     #[arg(long)]
     pub external_certificate: bool,
     /// How long to go on answering webhooks after SIGTERM, while the API server learns that this replica is going
@@ -114,8 +116,7 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
         let observer = Box::new(move |path, took, refusal| observer.webhook(path, took, refusal));
         let (refused_workers, notices) = tokio::sync::mpsc::channel(256);
         tasks.spawn(context.clone().report_refused_workers(notices));
-        let webhooks =
-            Webhooks::new(mirror.clone(), client.clone(), options.observe, observer, refused_workers).router();
+        let webhooks = Webhooks::new(mirror.clone(), client.clone(), observer, refused_workers).router();
         let server = axum_server::from_tcp(listen(options.webhook_addr)?)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor));
         let server = server.handle(handle.clone()).serve(webhooks.into_make_service());

@@ -15,6 +15,9 @@ use crate::{
     scheduler::{Applicant, Cause},
 };
 
+/// Each slot takes the operator's memory as a pod does, but one small object makes thousands.
+const SLOTS_PER_NAMESPACE: usize = 50_000;
+
 impl Webhooks {
     pub(super) async fn mutate_ask(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
         let ask: ContainerAsk = request.object().map_err(|reason| Cause::InvalidAsk.because(reason.message))?;
@@ -44,11 +47,18 @@ impl Webhooks {
         let spec = ask
             .to_core(queue.into(), who, model.core.types())
             .map_err(|error| Cause::InvalidAsk.because(format!("{error}.")))?;
+        let open = model.open_slots(&request.namespace);
+        if open + spec.count > SLOTS_PER_NAMESPACE {
+            return Err(Cause::InvalidAsk.because(format!(
+                "the open asks of a namespace may have {SLOTS_PER_NAMESPACE} slots in all, and those of {} have {open}. Delete some, or lower spec.count.",
+                request.namespace
+            )).into());
+        }
         let (tenancy, demand) = (&spec.tenancy, &spec.demand);
         let applicant =
             Applicant { namespace: &request.namespace, tenancy, demand, copies: spec.min_count, continues: false };
         let reworded = |text: String| text.replace("this pod", "each slot").replace(" pods, which", " slots, which");
-        match self.admit(&model, request, &applicant) {
+        match Self::admit(&model, request, &applicant) {
             Ok(admitted) => {
                 Ok(Admitted { warnings: admitted.warnings.into_iter().map(reworded).collect(), ..admitted })
             }

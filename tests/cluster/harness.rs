@@ -14,7 +14,7 @@ use crate::manifests::{Pod, expand};
 
 pub const YARNQ: &str = env!("CARGO_BIN_EXE_yarnq");
 /// Generous, since a loaded machine is slow.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_mins(3);
 /// alice, bob and carol have the stock role `edit` in the namespaces; nobody has no rights at all.
 const USERS: [(&str, &str); 4] = [("alice", "eng"), ("bob", "ops"), ("carol", "leads"), ("nobody", "")];
 
@@ -375,7 +375,7 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.kubelets.abort();
         if std::thread::panicking() {
-            let columns = "NAME:.metadata.name,PHASE:.status.phase,NODE:.spec.nodeName,WHY:.metadata.annotations.yarnq\\.io/waiting";
+            let columns = "NAME:.metadata.name,PHASE:.status.phase,GATE:.spec.schedulingGates[0].name,NODE:.spec.nodeName,WHY:.metadata.annotations.yarnq\\.io/waiting";
             let pods =
                 self.kubectl_as("admin", &format!("get pods -A -o custom-columns={columns}"), "").unwrap_or_default();
             let log = self.operator.process.as_ref().map(yarnq::sandbox::Process::log).unwrap_or_default();

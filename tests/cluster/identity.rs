@@ -8,6 +8,7 @@ scenarios![
     executors_inherit_from_their_driver_and_a_proxy_names_the_person,
     nobody_can_claim_anothers_identity,
     a_tenant_cannot_get_round_the_queue,
+    a_pod_from_before_yarnq_cannot_be_passed_off_as_a_daemon_sets,
 ];
 
 fn set_up(c: &Cluster) {
@@ -144,4 +145,20 @@ fn a_tenant_cannot_get_round_the_queue(c: &mut Cluster) {
     // Nor is a real DaemonSet a way round, for someone who may not change the nodes' share.
     assert_has(&c.apply_as("bob", pod("daemon", "", "cpu=8").within("DaemonSet")).unwrap_err(), &["DaemonSet"]);
     c.waits("p", "QueueFull");
+}
+
+fn a_pod_from_before_yarnq_cannot_be_passed_off_as_a_daemon_sets(c: &mut Cluster) {
+    c.spent = true;
+    set_up(c);
+    c.apply_as("bob", pod("plain/old", "", "cpu=8")).unwrap();
+    let own = |c: &Cluster, kind| {
+        let owner = format!("{{apiVersion: example.com/v1, kind: {kind}, name: x, uid: x, controller: true}}");
+        c.patch_as("bob", "pod old -n plain --dry-run=server", &format!("{{metadata: {{ownerReferences: [{owner}]}}}}"))
+    };
+    own(c, "DaemonSet").unwrap();
+    c.kubectl("label namespace plain yarnq.io/managed=true");
+    c.status("root.default", "used/cpu", "8");
+    let refusal = until(|| own(c, "DaemonSet").err().ok_or("it is accepted".into()));
+    assert_has(&refusal, &["only the DaemonSet controller"]);
+    own(c, "Other").unwrap();
 }

@@ -2,18 +2,27 @@
 
 use std::path::Path;
 
+use http::Request;
+use k8s_openapi::ByteString;
+use kube::{Client, Config};
 use serde_json::json;
-use yarnq::sandbox::{NAMESPACE, Operator, Port};
+use yarnq::{
+    sandbox::{NAMESPACE, Operator, Port},
+    webhook::MAX_BODY,
+};
 
 use crate::{harness::*, manifests::*};
 
 scenarios![
     k16_a_follower_takes_over_from_a_leader_that_is_killed,
+    a_new_leader_marks_one_pod_and_misses_no_release,
     k17_a_restart_counts_every_running_pod_first,
     k18_only_managed_pods_depend_on_the_operator,
     a_deposed_leaders_release_is_refused,
     a_release_that_is_held_up_does_not_pass_a_ceiling_that_fell_meanwhile,
     certificates_rotate_with_no_failed_request,
+    a_certificate_from_elsewhere_is_served_and_followed,
+    input_past_a_limit_is_refused,
     observing_warns_and_lets_everything_run,
     release_all_works_with_the_operator_dead_and_queues_outlive_an_uninstall,
     applying_the_rendered_chart_again_disturbs_nothing,
@@ -42,6 +51,31 @@ fn k16_a_follower_takes_over_from_a_leader_that_is_killed(c: &mut Cluster) {
     drop(leader);
     c.start_pod(&pod("new", "a", "cpu=3"));
     c.status("root.a", "used", json!({"cpu": "3", "pods": "1"}));
+}
+
+fn a_new_leader_marks_one_pod_and_misses_no_release(c: &mut Cluster) {
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 2}")]);
+    let leader = second_replica(c);
+    c.apply(pod("low", "a", "cpu=1").times(3));
+    c.apply(pod("high", "a", "cpu=2").label("yarnq.io/priority", "1"));
+    c.waits("high", "QueueFull");
+    // The follower sleeps through a release, and wakes to a free Lease.
+    let follower = c.operator.process.as_ref().unwrap().id();
+    c.signal(follower, "STOP");
+    for name in ["low-0", "low-1"] {
+        c.patch(&format!("pod {name} --subresource status"), "{status: {phase: Succeeded}}");
+    }
+    c.runs("high");
+    c.signal(leader.process.as_ref().unwrap().id(), "TERM");
+    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/yarnq");
+    c.shows(&lease, "/spec/holderIdentity", json!(null));
+    c.signal(follower, "CONT");
+    until(|| expect(c.metric("yarnq_leader") == 1, "it does not lead"));
+    c.counts("", |pod| pod["metadata"]["annotations"]["yarnq.io/takeover"].is_string(), 1);
+    c.waits("low-2", "QueueFull");
+    c.kubectl("delete pod high");
+    c.runs("low-2");
 }
 
 fn k17_a_restart_counts_every_running_pod_first(c: &mut Cluster) {
@@ -142,14 +176,71 @@ fn certificates_rotate_with_no_failed_request(c: &mut Cluster) {
     c.spent = true;
 }
 
+/// The test does what cert-manager would: it fills the Secret and the webhooks' bundle.
+fn a_certificate_from_elsewhere_is_served_and_followed(c: &mut Cluster) {
+    c.spent = true;
+    c.nodes("n", "cpu=8", "");
+    c.stop();
+    let renew = |c: &Cluster| {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let metadata = json!({"name": "yarnq-external-tls", "namespace": NAMESPACE});
+        let pair = json!({"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()});
+        c.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": pair}));
+        for kind in ["mutating", "validating"] {
+            let mut all = c.get(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/yarnq"));
+            for webhook in all["webhooks"].as_array_mut().unwrap() {
+                webhook["clientConfig"]["caBundle"] = json!(ByteString(made.cert.pem().into_bytes()));
+            }
+            c.kubectl_as("admin", "replace -f -", &all.to_string()).unwrap();
+        }
+        made.cert.der().to_vec()
+    };
+    renew(c);
+    c.operator.flags = vec!["--external-certificate".into()];
+    c.restart();
+    c.start_pod(&pod("first", "", "cpu=1"));
+    let renewed = renew(c);
+    until(|| call_webhook(c, Some(&renewed), Vec::new()));
+    until(|| c.apply_as("admin", pod("second", "", "cpu=1")));
+    c.runs("second");
+}
+
+/// Returns the status. `trusted` is the one certificate to accept, in DER.
+fn call_webhook(c: &Cluster, trusted: Option<&[u8]>, body: Vec<u8>) -> Result<u16, String> {
+    let mut config = Config::new(format!("https://{}", c.operator.webhook).parse().unwrap());
+    (config.accept_invalid_certs, config.root_cert) = (trusted.is_none(), trusted.map(|der| vec![der.into()]));
+    let request = Request::post("/validate-pod").body(body.into()).unwrap();
+    let reply = block_on(async { Client::try_from(config)?.send(request).await });
+    reply.map(|reply| reply.status().as_u16()).map_err(|error| error.to_string())
+}
+
+fn input_past_a_limit_is_refused(c: &mut Cluster) {
+    c.nodes("n", "cpu=1", "");
+    c.queues(&[("root.a", "")]);
+    c.refuses(object("Queue", &format!("root{}", ".a".repeat(16)), ""), &["16"]);
+    let resources: Vec<_> = (0..65).map(|number| format!("example.com/r{number}=1")).collect();
+    c.refuses(pod("p", "a", &resources.join(" ")), &["more than 64 different resources"]);
+    c.refuses(ask("huge", "a", "cpu=1", "count: 5001, minCount: 1"), &["5000"]);
+    let large = |name: &str| ask(name, "a", "cpu=2m", "count: 5000, minCount: 1");
+    c.start_pod(&pod("filler", "a", "cpu=1"));
+    c.apply((0..10).map(|number| large(&format!("k{number}"))).collect::<String>());
+    c.ask_status("k9", "phase", "Pending");
+    c.refuses(large("one-more"), &["InvalidAsk: ", "50000 slots in all"]);
+
+    assert_eq!(call_webhook(c, None, vec![b' '; MAX_BODY + 1]), Ok(413));
+}
+
 fn observing_warns_and_lets_everything_run(c: &mut Cluster) {
     c.spent = true;
     c.nodes("n", "cpu=8", "");
     c.queues(&[("root.a", "maxCapacity: {cpu: 2}")]);
+    c.start_pod(&pod("first", "a", "cpu=2"));
+    c.apply(pod("gated", "a", "cpu=1"));
     c.install(&["observeOnly=true"]);
     c.operator.flags = vec!["--observe".into()];
     c.restart();
-    c.start_pod(&pod("first", "a", "cpu=2"));
+    c.runs("gated");
+    c.kubectl("delete pod gated");
     c.status("root.a", "used/cpu", "2");
     assert_has(&c.apply(pod("held", "a", "cpu=1")), &["Warning: ", "QueueFull: "]);
     assert_has(&c.apply(pod("refused", "a", "cpu=3")), &["Warning: ", "ExceedsQueueCeiling: "]);

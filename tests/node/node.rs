@@ -2,7 +2,7 @@
 
 use std::{fs, net::Ipv4Addr, path::Path};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 use yarnq::sandbox::{ControlPlane, Error, Parts, Process, Programs, wait_for};
 
@@ -22,7 +22,12 @@ impl Node {
         let users = [(KUBELET, "system:nodes"), (PROXY, ""), ("alice", "")]
             .map(|(user, groups)| (user.into(), groups.into()))
             .into();
-        let api_server_flags = vec!["--kubelet-preferred-address-types=InternalIP".into()];
+        let admission = tempfile::NamedTempFile::new()?;
+        fs::write(&admission, guarded_priority_classes().to_string())?;
+        let api_server_flags = vec![
+            "--kubelet-preferred-address-types=InternalIP".into(),
+            format!("--admission-control-config-file={}", admission.path().display()),
+        ];
         let plane = ControlPlane::start(
             Programs::from_environment().await?,
             Parts { users, address: ADDRESS.into(), api_server_flags, ..Parts::default() },
@@ -73,6 +78,14 @@ impl Node {
         let printed = async || Ok(self.sh(script).await.ok().filter(|output| output.contains(wanted)));
         wait_for(&format!("`{script}` to show {wanted:?}"), printed).await
     }
+}
+
+/// As on GKE, a pod may have a system priority class only where a quota allows it.
+fn guarded_priority_classes() -> Value {
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical", "system-node-critical"]});
+    let (version, limited) = ("apiserver.config.k8s.io/v1", json!([{"resource": "pods", "matchScopes": [scope]}]));
+    let quota = json!({"apiVersion": version, "kind": "ResourceQuotaConfiguration", "limitedResources": limited});
+    json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": [{"name": "ResourceQuota", "configuration": quota}]})
 }
 
 fn write_settings(plane: &ControlPlane) -> std::io::Result<()> {

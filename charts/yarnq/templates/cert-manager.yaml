@@ -34,7 +34,7 @@ kind: Certificate
 metadata:
   {{- include "yarnq.metadata" (list $ "yarnq") | nindent 2 }}
 spec:
-  secretName: yarnq-tls
+  secretName: yarnq-external-tls
   dnsNames: [yarnq.{{ $.Release.Namespace }}.svc]
   issuerRef: {{ .issuerRef | default (dict "name" "yarnq") | toJson }}
 {{- end }}

@@ -85,3 +85,16 @@ spec:
     matchLabels:
       {{- include "yarnq.selector" "operator" | nindent 6 }}
 {{- end }}
+{{- if hasPrefix "system-" .Values.priorityClassName }}
+---
+# Some clusters, GKE's among them, allow the system priority classes only in a namespace that has a quota for them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "yarnq.metadata" (list . "yarnq") | nindent 2 }}
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ .Values.priorityClassName | quote }}]}
+{{- end }}

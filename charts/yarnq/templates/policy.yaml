@@ -28,6 +28,7 @@ spec:
           && !authorizer.serviceAccount('{{ .Release.Namespace }}', 'yarnq-epoch').group('yarnq.io').resource('epochs')
             .namespace('{{ .Release.Namespace }}').name(object.metadata.annotations['yarnq.io/epoch']).check('use').allowed()
         : object.metadata.?annotations != oldObject.metadata.?annotations || object.metadata.?labels != oldObject.metadata.?labels
+          || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences
           || dyn(object).?spec.?schedulingGates != dyn(oldObject).?spec.?schedulingGates
   variables:
     - name: old
@@ -42,6 +43,14 @@ spec:
       expression: >-
         request.kind.kind == 'Pod' && 'yarnq.io/administered' in variables.newLabels
         ? ['yarnq.io/assigned-queue', 'yarnq.io/assigned-priority', 'yarnq.io/killed'] : []
+    # A pod that was there before yarnq has no stamp, so only its owner says whether it belongs to its node.
+    - name: posesAsDaemon
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'
+          && !(owner in oldObject.metadata.?ownerReferences.orValue([])))
+        && ('yarnq.io/queue' in variables.oldLabels || namespaceObject.metadata.?labels[?'yarnq.io/managed'].orValue('') == 'true')
+        && !(request.userInfo.username in ['system:kube-controller-manager', 'system:serviceaccount:kube-system:daemon-set-controller',
+          'system:serviceaccount:kube-system:generic-garbage-collector'])
     - name: problem
       expression: >-
         request.userInfo.username == '{{ include "yarnq.user" . }}'
@@ -56,6 +65,8 @@ spec:
         : [variables.old, variables.new].exists(notes, notes.exists(key, key.startsWith('yarnq.io/')
             && !(key in variables.administrable) && variables.old[?key] != variables.new[?key]))
         ? 'annotations that start with yarnq.io/ are written only by yarnq'
+        : variables.posesAsDaemon
+        ? 'only the DaemonSet controller may make a DaemonSet the owner of a managed pod, which would take it out of its queue'
         : ''
   validations:
     - expression: variables.problem == ''

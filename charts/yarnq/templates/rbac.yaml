@@ -55,6 +55,7 @@ metadata:
   {{- include "yarnq.metadata" (list . "yarnq") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [yarnq-tls], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [yarnq-external-tls], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [yarnq-nodes], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [yarnq], verbs: [get, update, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

@@ -20,8 +20,8 @@ pub use pods::note_hash;
 
 use crate::{
     Map, Name, Set,
-    api::{ContainerAsk, Queue, ResourceType, keys, markers},
-    queues::{Identity, Submission, path},
+    api::{AskPhase, ContainerAsk, Queue, ResourceType, keys, markers, to_time},
+    queues::{Identity, QueueSpec, Submission, path},
     scheduler::{Scheduler, WorkId},
 };
 
@@ -42,6 +42,7 @@ pub struct Model {
     placement_changed: bool,
     exempt: Vec<Name>,
     identities: Set<Arc<Identity>>,
+    echo: Option<pods::Echo>,
     jobs: pods::Jobs,
     devices: devices::Devices,
     autoscalers: Set<String>,
@@ -59,6 +60,8 @@ pub trait Tracked {
 
     fn key(&self) -> Self::Key;
     fn put(self, model: &mut Model);
+    /// Called before `put` for a change that comes from a watch, in order, and not from a list.
+    fn watched(&self, _: &mut Model) {}
     fn delete(key: &Self::Key, model: &mut Model);
 }
 
@@ -84,6 +87,14 @@ impl Model {
 
     pub fn manages_namespace(&self, name: &str) -> bool {
         self.namespaces.get(name).is_some_and(|namespace| namespace.managed)
+    }
+
+    /// The slots that the namespace's asks are for, leaving out those that are released.
+    pub fn open_slots(&self, namespace: &str) -> usize {
+        let asks =
+            self.asks.range((namespace.into(), Name::default())..).take_while(|((within, _), _)| within == namespace);
+        let open = asks.filter(|(_, ask)| ask.status.as_ref().is_none_or(|status| status.phase != AskPhase::Released));
+        open.map(|(_, ask)| usize::try_from(ask.spec.count).unwrap_or(0)).sum()
     }
 
     pub fn submission<'a>(&'a self, namespace: &'a str, who: &'a Identity, named: Option<&'a str>) -> Submission<'a> {
@@ -145,6 +156,8 @@ impl Tracked for DeserializeGuard<Queue> {
         };
         queue.metadata.managed_fields = None;
         let spec = error.map_or_else(|| queue.spec.to_core(&name).map_err(|error| error.to_string()), Err);
+        let created = queue.metadata.creation_timestamp.as_ref().map(|time| to_time(time.0)).unwrap_or_default();
+        let spec = spec.map(|spec| QueueSpec { created, ..spec });
         let before = model.queues.get(&name);
         model.placement_changed |= before.is_none_or(|before| before.spec != queue.spec);
         if before.is_none_or(|before| {

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use tokio::sync::oneshot;
+
 use super::{Model, Tracked};
 use crate::{
     Map, Name,
@@ -73,6 +75,13 @@ pub fn note_hash(note: &str) -> u64 {
     hasher.finish()
 }
 
+/// A mark that a new leader is waiting to see on a pod.
+pub(super) struct Echo {
+    pod: WorkId,
+    epoch: String,
+    shown: oneshot::Sender<()>,
+}
+
 impl Tracked for Pod {
     type Key = WorkId;
 
@@ -85,6 +94,11 @@ impl Tracked for Pod {
         model.devices.keep_if_claiming(self);
     }
 
+    fn watched(&self, model: &mut Model) {
+        let marked = |echo: &mut Echo| self.annotation(keys::TAKEOVER) == Some(&echo.epoch) && self.key() == echo.pod;
+        model.echo.take_if(marked).map(|echo| echo.shown.send(()));
+    }
+
     fn delete(id: &WorkId, model: &mut Model) {
         model.drop_pod(*id);
         model.jobs.forget(*id);
@@ -93,6 +107,13 @@ impl Tracked for Pod {
 }
 
 impl Model {
+    /// Completes when the watch shows `pod` with the takeover of `epoch`.
+    pub fn expect_echo(&mut self, pod: WorkId, epoch: i32) -> oneshot::Receiver<()> {
+        let (shown, receiver) = oneshot::channel();
+        self.echo = Some(Echo { pod, epoch: epoch.to_string(), shown });
+        receiver
+    }
+
     pub fn is_exempt(&self, namespace: &str, pod: &Pod) -> bool {
         let exempt = &self.core.tree().cluster.exempt;
         self.is_system(namespace)

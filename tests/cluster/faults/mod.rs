@@ -1,10 +1,12 @@
 //! Pods churn through tight queues. In each round a fault strikes and a ceiling changes; then the churn stops, so that
 //! no later event can hide what the fault left wrong. `YARNQ_FAULTS` sets how many rounds, and `YARNQ_SEED` their course.
 
+mod cable;
 mod witness;
 
 use std::{sync::Arc, time::Duration};
 
+use cable::Cable;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client,
@@ -13,7 +15,7 @@ use kube::{
 use serde_json::json;
 use tokio::sync::Mutex;
 use witness::{Pods, Witness};
-use yarnq::sandbox::{Operator, Port, Process};
+use yarnq::sandbox::{NAMESPACE, Operator, Port, Process};
 
 use crate::{harness::*, manifests::*, operations::second_replica};
 
@@ -29,17 +31,27 @@ enum Fault {
     KillLeader,
     StopLeader,
     PauseLeader,
+    DeleteLease,
     RestartApiServer,
     ExpireWatches,
+    CutConnections,
     RefuseWrites,
     FailWrites,
     FlapNode,
 }
 
-const FAULTS: [Fault; 8] = {
-    use Fault::*;
-    [KillLeader, StopLeader, PauseLeader, RestartApiServer, ExpireWatches, RefuseWrites, FailWrites, FlapNode]
-};
+const FAULTS: [Fault; 10] = [
+    Fault::KillLeader,
+    Fault::StopLeader,
+    Fault::PauseLeader,
+    Fault::DeleteLease,
+    Fault::RestartApiServer,
+    Fault::ExpireWatches,
+    Fault::CutConnections,
+    Fault::RefuseWrites,
+    Fault::FailWrites,
+    Fault::FlapNode,
+];
 
 fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster) {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
@@ -52,6 +64,7 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
         set_ceiling(c, queue, ceiling);
     }
     c.await_queues();
+    let cable = Cable::lay(c);
     let (mut second, witness, turn) = (second_replica(c), Witness::default(), Arc::new(Mutex::new(())));
     let watching = spawn(witness.clone().watch(c.plane.client.clone()));
     let churning = spawn(churn(c.plane.client.clone(), witness.clone(), turn.clone(), random.fork()));
@@ -65,7 +78,7 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
         let (fault, before, changed) = (due.pop().unwrap(), ceilings, random.usize(..QUEUES.len()));
         ceilings[changed] = random.usize(1..8);
         let mut generation = 0;
-        strike(c, &mut second, fault, random.u8(0..3), |c| {
+        strike(c, &mut second, &cable, fault, random.u8(0..3), |c| {
             generation = set_ceiling(c, QUEUES[changed], ceilings[changed]);
         });
         let goal = witness.record().releases.len() + random.usize(1..12);
@@ -126,7 +139,14 @@ fn is_settled(c: &Cluster, witness: &Witness, ceilings: Ceilings) -> Result<(), 
 }
 
 /// Calls `meanwhile` once, at the worst moment.
-fn strike(c: &mut Cluster, second: &mut Operator, fault: Fault, node: u8, mut meanwhile: impl FnMut(&Cluster)) {
+fn strike(
+    c: &mut Cluster,
+    second: &mut Operator,
+    cable: &Cable,
+    fault: Fault,
+    node: u8,
+    mut meanwhile: impl FnMut(&Cluster),
+) {
     let leads = |operator: &Operator| metric(operator, "yarnq_leader") == 1;
     let first_leads =
         until(|| Some(leads(&c.operator)).filter(|first| *first != leads(second)).ok_or("no one leader".into()));
@@ -144,6 +164,14 @@ fn strike(c: &mut Cluster, second: &mut Operator, fault: Fault, node: u8, mut me
             meanwhile(c);
             until(|| expect(leads(if first_leads { second } else { &c.operator }), "nobody has taken over"));
             c.signal(leader, "CONT");
+        }
+        Fault::DeleteLease => {
+            c.kubectl(&format!("delete lease yarnq -n {NAMESPACE} --wait=false"));
+            meanwhile(c);
+        }
+        Fault::CutConnections => {
+            cable.cut();
+            meanwhile(c);
         }
         Fault::RestartApiServer => {
             block_on(c.plane.restart()).unwrap();

@@ -2483,6 +2483,78 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/name: yarnq
+  name: yarnq-grace-periods
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: |-
+      !('system:nodes' in request.userInfo.groups) && (request.operation == 'CREATE'
+        ? object.?deleteOptions.?gracePeriodSeconds.hasValue()
+        : request.options.?gracePeriodSeconds.hasValue() && has(oldObject.spec.nodeName)
+          && !(oldObject.status.phase in ['Succeeded', 'Failed']))
+    name: cuts-short-or-draws-out
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - yarnq-system
+      - key: yarnq.io/managed
+        operator: In
+        values:
+        - 'true'
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - pods
+      scope: Namespaced
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods/eviction
+      scope: Namespaced
+  validations:
+  - expression: |-
+      variables.problem == '' || authorizer.group('').resource('pods').subresource(request.?subResource.orValue(''))
+        .check(request.operation.lowerAscii()).allowed()
+    messageExpression: variables.problem
+    reason: Forbidden
+  variables:
+  - expression: request.options.gracePeriodSeconds
+    name: asked
+  - expression: oldObject.metadata.?deletionGracePeriodSeconds.orValue(0)
+    name: begun
+  - expression: |-
+      oldObject.spec.terminationGracePeriodSeconds > 60 || (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(container,
+        container.?livenessProbe.?terminationGracePeriodSeconds.orValue(0) > 60
+        || container.?startupProbe.?terminationGracePeriodSeconds.orValue(0) > 60)
+    name: slowToStop
+  - expression: |-
+      request.operation == 'CREATE' ? 'in a managed namespace, an eviction may not set a grace period; delete the pod instead' : variables.asked > 86400 ? 'in a managed namespace, a grace period may be a day at most' : variables.begun > 60 && variables.asked < variables.begun ? 'this pod is already stopping, with a grace period of over a minute that its kubelet would not shorten; '
+        + 'if its node is lost, ask someone who may delete pods in all namespaces'
+      : variables.asked == 0 && variables.slowToStop ? 'this pod has a grace period of over a minute, so it could run on uncounted if deleted by force; '
+        + 'use --now, or if its node is lost, ask someone who may delete pods in all namespaces'
+      : ''
+    name: problem
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
   name: yarnq
 spec:
   failurePolicy: Fail
@@ -2575,6 +2647,17 @@ metadata:
   name: yarnq-daemon-sets
 spec:
   policyName: yarnq-daemon-sets
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: yarnq
+  name: yarnq-grace-periods
+spec:
+  policyName: yarnq-grace-periods
   validationActions:
   - Deny
 ---

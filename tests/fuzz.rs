@@ -9,7 +9,7 @@ use yarnq::{
     cluster::{Mirror, Model, model::Tracked},
     resources::{Quantity, Resource},
     sandbox::Port,
-    webhook::{Hook, Mode, Webhooks},
+    webhook::{Hook, Webhooks},
 };
 
 fn cases(default: usize) -> usize {
@@ -146,7 +146,8 @@ fn model() -> Model {
 async fn any_review_gets_an_answer_or_an_error_and_any_pod_leaves_the_books_exact() {
     let (closed, mirror) = (Port::reserve().unwrap(), Mirror::new(model()));
     let client = Client::try_from(Config::new(format!("http://{closed}").parse().unwrap())).unwrap();
-    let webhooks = Webhooks::new(mirror.clone(), client, Box::new(|_, _, _| ()), tokio::sync::mpsc::channel(1).0);
+    let webhooks =
+        Webhooks::new(mirror.clone(), client, false, Box::new(|_, _, _| ()), tokio::sync::mpsc::channel(1).0);
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
     for _ in 0..cases(20_000) {
         let (hook, _) = random.choice(Hook::ALL).unwrap();
@@ -169,9 +170,7 @@ async fn any_review_gets_an_answer_or_an_error_and_any_pod_leaves_the_books_exac
             let at = random.usize(..body.len());
             body[at] = random.u8(..);
         }
-        if let Ok((reply, _)) =
-            webhooks.answer(hook, if random.u8(..8) == 0 { Mode::Observe } else { Mode::Enforce }, &body).await
-        {
+        if let Ok((reply, _)) = webhooks.answer(hook, &body).await {
             outcomes[usize::from(
                 serde_json::from_slice::<Value>(&reply).unwrap()["response"]["allowed"].as_bool().unwrap(),
             )] += 1;

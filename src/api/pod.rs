@@ -35,6 +35,7 @@ pub struct PodSpec {
     pub priority: Option<i32>,
     pub preemption_policy: Option<Name>,
     pub scheduling_gates: Vec<Gate>,
+    pub termination_grace_period_seconds: Option<i64>,
     service_account_name: Option<Name>,
     scheduler_name: Option<Name>,
     node_selector: Labels,

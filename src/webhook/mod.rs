@@ -73,54 +73,45 @@ impl Hook {
     ];
 }
 
-/// It comes in the path, so that old and new replicas agree while an upgrade changes it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Mode {
-    #[default]
-    Enforce,
-    /// Warn of what would be refused or held, and let everything run.
-    Observe,
-}
-
 /// Told of each request: its path, how long it took, and why it was refused, if it was.
 pub type Observer = Box<dyn Fn(&'static str, Duration, Option<Cause>) + Send + Sync>;
 
 pub struct Webhooks {
     mirror: Arc<Mirror>,
     lookup: lookup::Lookup,
+    /// Warn of what would be refused or held, and let everything run.
+    observe_only: bool,
     observer: Observer,
     /// For the driver of each refused worker: its submitter never sees the refusal itself.
     refused_workers: Sender<Notice>,
 }
 
 impl Webhooks {
-    pub fn new(mirror: Arc<Mirror>, client: Client, observer: Observer, refused_workers: Sender<Notice>) -> Self {
-        Webhooks { mirror, lookup: lookup::Lookup::new(client), observer, refused_workers }
+    pub fn new(
+        mirror: Arc<Mirror>,
+        client: Client,
+        observe_only: bool,
+        observer: Observer,
+        refused_workers: Sender<Notice>,
+    ) -> Self {
+        Webhooks { mirror, lookup: lookup::Lookup::new(client), observe_only, observer, refused_workers }
     }
 
     pub fn router(self) -> Router {
-        let routes = |mode| {
-            Hook::ALL.into_iter().fold(Router::new(), |router, (hook, path)| {
-                router.route(
-                    path,
-                    post(async move |State(webhooks): State<Arc<Webhooks>>, body: Bytes| {
-                        webhooks.respond(hook, mode, path, &body).await
-                    }),
-                )
-            })
-        };
-        let routes = routes(Mode::Enforce).nest("/observe", routes(Mode::Observe));
+        let routes = Hook::ALL.into_iter().fold(Router::new(), |router, (hook, path)| {
+            router.route(
+                path,
+                post(async move |State(webhooks): State<Arc<Webhooks>>, body: Bytes| {
+                    webhooks.respond(hook, path, &body).await
+                }),
+            )
+        });
         routes.layer(DefaultBodyLimit::max(MAX_BODY)).with_state(Arc::new(self))
     }
 
     /// Answers one `AdmissionReview`, or says why `body` is not one.
-    pub async fn answer(
-        &self,
-        hook: Hook,
-        mode: Mode,
-        body: &[u8],
-    ) -> Result<(Vec<u8>, Option<Cause>), serde_json::Error> {
-        let request = Request::parse(body, mode)?;
+    pub async fn answer(&self, hook: Hook, body: &[u8]) -> Result<(Vec<u8>, Option<Cause>), serde_json::Error> {
+        let request = Request::parse(body)?;
         let mut outcome = self.decide(hook, &request).await;
         for pause in QUEUE_GRACE {
             if matches!(&outcome, Err(Refusal::Never(reason)) if reason.cause == Cause::UnknownQueue) {
@@ -129,15 +120,15 @@ impl Webhooks {
             }
         }
         let cause = if let Err(Refusal::Never(reason)) = &outcome { Some(reason.cause) } else { None };
-        if request.only_observes() && hook != Hook::Administer {
+        if self.observe_only && hook != Hook::Administer {
             outcome = outcome.or_else(|refusal| Ok(Admitted::warning(format!("{WOULD_REFUSE}{refusal}"))));
         }
         Ok((request.reply(outcome)?, cause))
     }
 
-    fn admit(model: &Model, request: &Request<'_>, applicant: &Applicant) -> Result<Admitted, Reason> {
+    fn admit(&self, model: &Model, request: &Request<'_>, applicant: &Applicant) -> Result<Admitted, Reason> {
         let mut admitted = Admitted::warning(model.core.admit(applicant)?);
-        if request.only_observes() || request.wants_forecast() {
+        if self.observe_only || request.wants_forecast() {
             let reason = Some(model.core.foresee(applicant).reason)
                 .filter(|reason| request.wants_forecast() || reason.cause != Cause::Starting);
             admitted.warnings.extend(reason.map(|reason| format!("{FORECAST}{reason}")));
@@ -145,9 +136,9 @@ impl Webhooks {
         Ok(admitted)
     }
 
-    async fn respond(&self, hook: Hook, mode: Mode, path: &'static str, body: &[u8]) -> Response {
+    async fn respond(&self, hook: Hook, path: &'static str, body: &[u8]) -> Response {
         let started = Instant::now();
-        match self.answer(hook, mode, body).await {
+        match self.answer(hook, body).await {
             Ok((reply, cause)) => {
                 (self.observer)(path, started.elapsed(), cause);
                 ([(CONTENT_TYPE, "application/json")], reply).into_response()

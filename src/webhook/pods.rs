@@ -49,7 +49,7 @@ impl Webhooks {
         }
         admitted.annotate(&pod.metadata, is_ours, &model.stamp(namespace, &pod, &creator)?.annotations(now()));
         rename_aliases(&pod, model.core.types(), &mut admitted)?;
-        if !pod.is_gated() && !request.only_observes() {
+        if !pod.is_gated() && !self.observe_only {
             let gate = json!({"name": keys::GATE});
             admitted.patch.push(match pod.spec.scheduling_gates.len() {
                 0 => json!({"op": "add", "path": "/spec/schedulingGates", "value": [gate]}),
@@ -66,7 +66,7 @@ impl Webhooks {
             (pod.annotation(keys::ASSIGNED_QUEUE), markers::recorded_identity(&pod.metadata))
         else {
             let unmarked = pod.annotation(keys::ASSIGNED_QUEUE).is_none() && !pod.is_gated();
-            let passes = unmarked && (request.only_observes() || is_left_alone(&self.mirror.lock(), request, &pod));
+            let passes = unmarked && (self.observe_only || is_left_alone(&self.mirror.lock(), request, &pod));
             return if passes { Ok(Admitted::default()) } else { Err(not_stamped()) };
         };
         let tenancy = pod.tenancy(queue.into(), Arc::new(who), true);
@@ -80,7 +80,7 @@ impl Webhooks {
                 return Err(not_stamped());
             }
         }
-        if !pod.is_gated() && !request.only_observes() {
+        if !pod.is_gated() && !self.observe_only {
             return Err(not_stamped());
         }
         let devices = self.lookup.devices(&self.mirror, namespace, &pod).await?;
@@ -88,9 +88,9 @@ impl Webhooks {
         let demand = model.demand_of(&pod, &devices)?;
         let continues = by_controller && model.continues_job(&pod, &tenancy);
         let applicant = Applicant { continues, ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller) };
-        Self::admit(&model, request, &applicant).map_err(|reason| {
+        self.admit(&model, request, &applicant).map_err(|reason| {
             let driver = model.core.app_of(namespace, &tenancy).and_then(|app| model.core.work(app.driver()?));
-            if let Some(driver) = driver.filter(|_| !request.dry_run && !request.only_observes()) {
+            if let Some(driver) = driver.filter(|_| !request.dry_run && !self.observe_only) {
                 let reason = reason.cause.because(format!("one of its workers was refused: {}", reason.message));
                 drop(self.refused_workers.try_send(Notice { pod: driver.pod(), reason }));
             }

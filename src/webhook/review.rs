@@ -6,7 +6,6 @@ use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::Mode;
 use crate::{
     Name,
     api::{markers, parse_uid},
@@ -22,8 +21,6 @@ const LONGEST_WARNING: usize = 1000;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Request<'a> {
     uid: Name,
-    #[serde(skip)]
-    mode: Mode,
     #[serde(default)]
     pub namespace: Name,
     #[serde(default)]
@@ -74,13 +71,13 @@ impl<T: Into<Reason>> From<T> for Refusal {
 }
 
 impl<'a> Request<'a> {
-    pub fn parse(body: &'a [u8], mode: Mode) -> Result<Self, serde_json::Error> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, serde_json::Error> {
         #[derive(Deserialize)]
         struct Review<'a> {
             #[serde(borrow)]
             request: Request<'a>,
         }
-        serde_json::from_slice(body).map(|review: Review| Request { mode, ..review.request })
+        serde_json::from_slice(body).map(|review: Review| review.request)
     }
 
     pub fn object<T: DeserializeOwned>(&self) -> Result<T, Reason> {
@@ -105,10 +102,6 @@ impl<'a> Request<'a> {
         let user = &self.user_info.username;
         user == "system:kube-controller-manager"
             || user.strip_prefix("system:serviceaccount:kube-system:").is_some_and(|name| controllers.contains(&name))
-    }
-
-    pub fn only_observes(&self) -> bool {
-        self.mode == Mode::Observe
     }
 
     pub fn wants_forecast(&self) -> bool {

@@ -109,6 +109,6 @@ impl Webhooks {
         let demand = model.demand_of(pod, &devices?)?;
         let applicant =
             crate::scheduler::Applicant { continues, ..Model::applicant(namespace, pod, &tenancy, &demand, true) };
-        Ok(Self::admit(&model, request, &applicant)?)
+        Ok(self.admit(&model, request, &applicant)?)
     }
 }

@@ -1,5 +1,7 @@
 //! Whose a pod is, and that a tenant with the stock role `edit` can get round nothing.
 
+use serde_json::json;
+
 use crate::{harness::*, manifests::*};
 
 scenarios![
@@ -8,6 +10,7 @@ scenarios![
     executors_inherit_from_their_driver_and_a_proxy_names_the_person,
     nobody_can_claim_anothers_identity,
     a_tenant_cannot_get_round_the_queue,
+    a_tenant_cannot_shed_the_charge_of_a_pod_that_still_runs,
     a_pod_from_before_yarnq_cannot_be_passed_off_as_a_daemon_sets,
 ];
 
@@ -105,7 +108,8 @@ fn a_tenant_cannot_get_round_the_queue(c: &mut Cluster) {
     c.queues(&[("root.default", "maxCapacity: {cpu: 2}"), ("root.other", "")]);
     c.apply_as("alice", ask("k", "default", "cpu=2", "")).unwrap();
     c.ask_status("k", "phase", "Granted");
-    c.apply_as("bob", pod("p", "default", "cpu=1")).unwrap();
+    c.apply_as("bob", pod("p", "default", "cpu=1").annotation("yarnq.io/observed", "true")).unwrap();
+    assert!(c.mark("p", "observed").is_null());
     for change in [
         "{spec: {schedulingGates: null}}",
         "{metadata: {labels: {yarnq.io/queue: other}}}",
@@ -145,6 +149,53 @@ fn a_tenant_cannot_get_round_the_queue(c: &mut Cluster) {
     // Nor is a real DaemonSet a way round, for someone who may not change the nodes' share.
     assert_has(&c.apply_as("bob", pod("daemon", "", "cpu=8").within("DaemonSet")).unwrap_err(), &["DaemonSet"]);
     c.waits("p", "QueueFull");
+}
+
+fn a_tenant_cannot_shed_the_charge_of_a_pod_that_still_runs(c: &mut Cluster) {
+    set_up(c);
+    c.refuses(pod("p", "", "cpu=1").spec("terminationGracePeriodSeconds: 86401"), &["InvalidPod: ", "a day"]);
+    c.apply_as("bob", pod("p", "", "cpu=1").lingering().times(3)).unwrap();
+    let (mut probed, slow) =
+        (pod("p-probed", "", ""), |name| pod(name, "", "").spec("terminationGracePeriodSeconds: 600"));
+    probed.0["spec"]["containers"][0]["livenessProbe"] =
+        json!({"tcpSocket": {"port": 1}, "terminationGracePeriodSeconds": 600});
+    c.apply_as(
+        "bob",
+        format!(
+            "{probed}{}{}{}",
+            slow("p-slow"),
+            slow("done").lasting(0.0),
+            slow("unbound").spec("schedulingGates: [{name: a.b/c}]")
+        ),
+    )
+    .unwrap();
+    c.counts("p", is_running, 5);
+    c.counts("done", has_succeeded, 1);
+    let delete = |line: &str| c.kubectl_as("bob", &format!("delete pod --wait=false {line}"), "");
+    let evict = |user, options| {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "p-0"}, "deleteOptions": options});
+        c.kubectl_as(user, "create --raw /api/v1/namespaces/default/pods/p-0/eviction -f -", &eviction.to_string())
+    };
+    assert_has(&delete("p-0 --grace-period=86401").unwrap_err(), &["a day at most"]);
+    delete("p-0 --grace-period=3600").unwrap();
+    for shorter in ["p-0 --force", "p-0 --grace-period=5"] {
+        assert_has(&delete(shorter).unwrap_err(), &["already stopping"]);
+    }
+    for slow in ["p-slow --force", "p-probed --force"] {
+        assert_has(&delete(slow).unwrap_err(), &["could run on uncounted"]);
+    }
+    let all = "delete --raw /api/v1/namespaces/default/pods?gracePeriodSeconds=0&fieldSelector=metadata.name=p-0";
+    assert_has(&c.kubectl_as("bob", all, "").unwrap_err(), &["already stopping"]);
+    assert_has(&evict("bob", json!({"gracePeriodSeconds": 0})).unwrap_err(), &["may not set a grace period"]);
+
+    // What people and controllers ordinarily do still works.
+    evict("bob", json!(null)).unwrap();
+    for line in ["p-0", "p-1 --force", "p-2", "p-2 --force", "p-slow --now", "p-probed", "done --force", "unbound"] {
+        delete(line).unwrap();
+    }
+    c.status("root.default", "used/cpu", "1");
+    evict("admin", json!({"gracePeriodSeconds": 0})).unwrap();
+    c.status("root.default", "used", json!({}));
 }
 
 fn a_pod_from_before_yarnq_cannot_be_passed_off_as_a_daemon_sets(c: &mut Cluster) {

@@ -26,6 +26,16 @@ system:serviceaccount:{{ .Release.Namespace }}:yarnq
 {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
 {{- end }}
 
+{{/* All of a policy's matchConstraints but its rules. */}}
+{{- define "yarnq.inManagedNamespaces" -}}
+matchPolicy: Equivalent
+objectSelector: {}
+namespaceSelector:
+  matchExpressions:
+    - {{ include "yarnq.notSystem" . }}
+    - {key: yarnq.io/managed, operator: In, values: ["true"]}
+{{- end }}
+
 {{- define "yarnq.pod" -}}
 securityContext:
   runAsNonRoot: true

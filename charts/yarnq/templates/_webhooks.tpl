@@ -4,7 +4,6 @@ to match only such namespaces), `labels` (selector expressions), `when` (a CEL c
 `guard` (fail closed even when only observing), `everywhere` (system namespaces too) and `mutating`.
 */}}
 {{- define "yarnq.webhook" -}}
-{{- $path := printf "%s/%s" (ternary "/observe" "" .root.Values.observeOnly) .path -}}
 - name: {{ .name }}.yarnq.io
   admissionReviewVersions: [v1]
   {{- /* A refused worker gets an Event on its driver. */}}
@@ -16,9 +15,9 @@ to match only such namespaces), `labels` (selector expressions), `when` (a CEL c
   {{- end }}
   clientConfig:
     {{- if .root.Values.webhook.url }}
-    url: {{ .root.Values.webhook.url }}{{ $path }}
+    url: {{ .root.Values.webhook.url }}/{{ .path }}
     {{- else }}
-    service: {name: yarnq, namespace: {{ .root.Release.Namespace | quote }}, path: {{ $path }}, port: 443}
+    service: {name: yarnq, namespace: {{ .root.Release.Namespace | quote }}, path: /{{ .path }}, port: 443}
     {{- end }}
   rules:
     {{- range .rules }}

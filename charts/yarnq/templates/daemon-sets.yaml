@@ -6,12 +6,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    matchPolicy: Equivalent
-    objectSelector: {}
-    namespaceSelector:
-      matchExpressions:
-        - {{ include "yarnq.notSystem" . }}
-        - {key: yarnq.io/managed, operator: In, values: ["true"]}
+    {{- include "yarnq.inManagedNamespaces" . | nindent 4 }}
     resourceRules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets], scope: Namespaced}
   validations:

@@ -15,6 +15,9 @@ use crate::{
     time::Time,
 };
 
+/// A pod outlasts a preemption, a kill or its lifetime by its grace period. The chart holds deletions to the same.
+const LONGEST_GRACE_SECONDS: i64 = 86_400;
+
 /// Who is creating a pod.
 #[derive(Clone, Default)]
 pub struct Creator {
@@ -181,6 +184,11 @@ impl Model {
             return Err(
                 Cause::InvalidPod.because(format!("it asks for more than {MAX_RESOURCES} different resources."))
             );
+        }
+        if pod.spec.termination_grace_period_seconds > Some(LONGEST_GRACE_SECONDS) {
+            return Err(Cause::InvalidPod.because(format!(
+                "spec.terminationGracePeriodSeconds may be a day ({LONGEST_GRACE_SECONDS}) at most, so that its room can be taken back."
+            )));
         }
         Ok(Arc::new(pod.demand(request)))
     }

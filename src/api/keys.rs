@@ -31,6 +31,8 @@ pub const ASSIGNED_ROLE: &str = "yarnq.io/assigned-role";
 pub const ASSIGNED_PRIORITY: &str = "yarnq.io/assigned-priority";
 /// Set on a Job's pod once others of the Job have succeeded, since a whole gang may never exist again.
 pub const UNGANGED: &str = "yarnq.io/unganged";
+/// The pod got no gate because yarnq was only observing.
+pub const OBSERVED: &str = "yarnq.io/observed";
 pub const USER: &str = "yarnq.io/user";
 pub const GROUPS: &str = "yarnq.io/groups";
 pub const SUBMITTED: &str = "yarnq.io/submitted";

@@ -51,7 +51,7 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS:PORT", value_parser = parse_address)]
     pub http_addr: SocketAddr,
-    /// Lift every gate and evict nothing. It goes with the chart's observeOnly, which makes the webhooks only warn
+    /// Warn of what would be refused or held, but let every pod run and evict none
     #[arg(long)]
     pub observe: bool,
     /// How long each certificate that the operator issues is valid
@@ -116,7 +116,8 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
         let observer = Box::new(move |path, took, refusal| observer.webhook(path, took, refusal));
         let (refused_workers, notices) = tokio::sync::mpsc::channel(256);
         tasks.spawn(context.clone().report_refused_workers(notices));
-        let webhooks = Webhooks::new(mirror.clone(), client.clone(), observer, refused_workers).router();
+        let webhooks =
+            Webhooks::new(mirror.clone(), client.clone(), options.observe, observer, refused_workers).router();
         let server = axum_server::from_tcp(listen(options.webhook_addr)?)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor));
         let server = server.handle(handle.clone()).serve(webhooks.into_make_service());

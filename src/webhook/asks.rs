@@ -58,7 +58,7 @@ impl Webhooks {
         let applicant =
             Applicant { namespace: &request.namespace, tenancy, demand, copies: spec.min_count, continues: false };
         let reworded = |text: String| text.replace("this pod", "each slot").replace(" pods, which", " slots, which");
-        match Self::admit(&model, request, &applicant) {
+        match self.admit(&model, request, &applicant) {
             Ok(admitted) => {
                 Ok(Admitted { warnings: admitted.warnings.into_iter().map(reworded).collect(), ..admitted })
             }

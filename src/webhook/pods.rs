@@ -47,7 +47,9 @@ impl Webhooks {
                 "spec.nodeName would start this pod without waiting in its queue. Use the nodeSelector kubernetes.io/hostname: {node} instead."
             )).into());
         }
-        admitted.annotate(&pod.metadata, is_ours, &model.stamp(namespace, &pod, &creator)?.annotations(now()));
+        let mut stamp = model.stamp(namespace, &pod, &creator)?.annotations(now());
+        stamp.extend(self.observe_only.then(|| (keys::OBSERVED, "true".into())));
+        admitted.annotate(&pod.metadata, is_ours, &stamp);
         rename_aliases(&pod, model.core.types(), &mut admitted)?;
         if !pod.is_gated() && !self.observe_only {
             let gate = json!({"name": keys::GATE});
@@ -80,7 +82,8 @@ impl Webhooks {
                 return Err(not_stamped());
             }
         }
-        if !pod.is_gated() && !self.observe_only {
+        // While an upgrade changes the mode, one replica may mutate a pod and another, of the other mode, validate it.
+        if !pod.is_gated() && pod.annotation(keys::OBSERVED).is_none() {
             return Err(not_stamped());
         }
         let devices = self.lookup.devices(&self.mirror, namespace, &pod).await?;

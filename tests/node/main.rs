@@ -66,19 +66,29 @@ async fn upgrade_and_uninstall(node: &Node) -> Result<(), Error> {
     let status = "kubectl get pods --no-headers | awk '{ printf \"%s %s, \", $1, $3 }'";
     node.shows(status, "first Running, second SchedulingGated, third SchedulingGated").await?;
 
-    // A pod is submitted again and again while both replicas are replaced, and must never fail.
-    let upgrade = "
-        helm upgrade yarnq charts/yarnq -n yarnq-system --wait --set podAnnotations.round=two --set ui.enabled=true &
-        while kill -0 $! 2>/dev/null || kubectl get pods -n yarnq-system | grep Terminating; do
-            kubectl run probe --image busybox:1.37 --labels yarnq.io/queue=a --dry-run=server
-        done
-        wait $!";
-    node.sh(upgrade).await?;
+    node.sh(&upgrade("--set podAnnotations.round=two --set ui.enabled=true")).await?;
     node.shows("kubectl logs -n yarnq-system deploy/yarnq-ui", "Serving").await?;
     node.sh("kubectl delete pod first").await?;
     node.shows(status, "second Running, third SchedulingGated").await?;
 
-    node.sh("helm uninstall yarnq -n yarnq-system --wait").await?;
+    node.sh(&upgrade("--set observeOnly=true")).await?;
     node.shows(status, "second Running, third Running").await?;
+    node.sh(&upgrade("--set observeOnly=false")).await?;
+    node.sh("kubectl run waits --image busybox:1.37 --labels yarnq.io/queue=a").await?;
+    node.shows("kubectl get pod waits -o yaml", "QueueFull: ").await?;
+
+    node.sh("helm uninstall yarnq -n yarnq-system --wait").await?;
+    node.shows(status, "second Running, third Running, waits Running").await?;
     node.shows("kubectl get queues", "root.a").await.map(drop)
+}
+
+/// A pod is submitted again and again while both replicas are replaced, and must never fail.
+fn upgrade(values: &str) -> String {
+    format!(
+        "helm upgrade yarnq charts/yarnq -n yarnq-system --wait {values} &
+        while kill -0 $! 2>/dev/null || kubectl get pods -n yarnq-system | grep Terminating; do
+            kubectl run probe --image busybox:1.37 --labels yarnq.io/queue=a --dry-run=server
+        done
+        wait $!"
+    )
 }

@@ -6,17 +6,13 @@ use std::{
 };
 
 use tokio::process::Command;
-use yarnq::sandbox::{Operator, wait_for};
+use yarnq::sandbox::{ControlPlane, Operator, wait_for};
 
-use crate::{
-    rates::Releases,
-    tools::{PODS, YARNQ, control_plane, install, pod, post},
-};
+use crate::tools::{PODS, YARNQ, get, pod, post};
 
-pub async fn run() {
-    let plane = control_plane(10).await;
-    let (mut follower, mut leader) = (install(&plane).await, Operator::new(Path::new(YARNQ)).unwrap());
-    let mut releases = Releases::watch(&plane.client);
+/// `queue` has room. `follower` is the replica that the webhooks call.
+pub async fn time(plane: &ControlPlane, follower: &mut Operator, queue: &str) {
+    let mut leader = Operator::new(Path::new(YARNQ)).unwrap();
     for signal in ["KILL", "TERM"] {
         let mut longest = Duration::ZERO;
         for round in 0..3 {
@@ -24,17 +20,19 @@ pub async fn run() {
                 send("TERM", process.id()).await;
                 wait_for("it to stop", async || Ok(process.check().err())).await.unwrap();
             }
-            leader.start(&plane).await.unwrap();
-            follower.start(&plane).await.unwrap();
+            leader.start(plane).await.unwrap();
+            follower.start(plane).await.unwrap();
             plane.await_webhooks().await.unwrap();
             let started = Instant::now();
             send(signal, leader.process.as_ref().unwrap().id()).await;
-            post(&plane.client, PODS, &pod(&format!("{}-{round}", signal.to_lowercase()), "yarnq.io/queue", "root"))
-                .await;
-            releases.take(1).await;
+            let name = format!("{}-{round}", signal.to_lowercase());
+            post(&plane.client, PODS, &pod(&name, "yarnq.io/queue", queue)).await;
+            let path = format!("{PODS}/{name}");
+            let released = async || Ok((!get(&plane.client, &path).await.contains("yarnq.io/admission")).then_some(()));
+            wait_for("a release", released).await.unwrap();
             longest = longest.max(started.elapsed());
         }
-        println!("From SIG{signal} of the leader to the next release, the longest of three: {longest:.2?}");
+        println!("| From SIG{signal} of the leader to the next release, the longest of three | {longest:.2?} |");
     }
 }
 

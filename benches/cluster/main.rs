@@ -1,4 +1,4 @@
-//! Benchmarks on a real API server, with no kube-scheduler. Name `rates`, `failover` or `scale` to run only that.
+//! Benchmarks on a real API server, with no kube-scheduler. Name `rates` or `scale` to run only that.
 //! It reads `/proc`, so it needs Linux.
 
 #![allow(
@@ -20,9 +20,6 @@ async fn main() {
     let wanted = |name: &str| only.is_empty() || only.iter().any(|word| word == name);
     if wanted("rates") {
         rates::run().await;
-    }
-    if wanted("failover") {
-        failover::run().await;
     }
     if wanted("scale") {
         Box::pin(scale::run()).await;

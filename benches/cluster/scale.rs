@@ -14,6 +14,9 @@ use crate::tools::{
     quiet_writes, writes,
 };
 
+/// The one queue that has room.
+const SPARE: &str = "root.spare";
+
 pub async fn run() {
     for hundredths in [1, 100] {
         let (nodes, leaves, pods) = (50 * hundredths, 20 * hundredths, 500 * hundredths);
@@ -24,9 +27,11 @@ pub async fn run() {
         let mut operator = install(&plane).await;
         let parents = (0..leaves).step_by(20).map(|index| queue(&format!("root.p{}", index / 20), &json!({})));
         let all = parents.chain((0..leaves).map(|index| queue(&leaf(index), &json!({"maxCapacity": {"cpu": 12}}))));
+        let all = all.chain([queue(SPARE, &json!({}))]);
         in_parallel(all, async |queue| drop(post(&plane.client, QUEUES, &queue).await)).await;
         time_operator(&plane, &mut operator, pods).await;
         time_commands(&plane, pods, leaves).await;
+        crate::failover::time(&plane, &mut operator, SPARE).await;
     }
 }
 

@@ -2537,15 +2537,12 @@ spec:
     name: asked
   - expression: oldObject.metadata.?deletionGracePeriodSeconds.orValue(0)
     name: begun
+  - expression: oldObject.spec.terminationGracePeriodSeconds
+    name: own
   - expression: |-
-      oldObject.spec.terminationGracePeriodSeconds > 60 || (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(container,
-        container.?livenessProbe.?terminationGracePeriodSeconds.orValue(0) > 60
-        || container.?startupProbe.?terminationGracePeriodSeconds.orValue(0) > 60)
-    name: slowToStop
-  - expression: |-
-      request.operation == 'CREATE' ? 'in a managed namespace, an eviction may not set a grace period; delete the pod instead' : variables.asked > 86400 ? 'in a managed namespace, a grace period may be a day at most' : variables.begun > 60 && variables.asked < variables.begun ? 'this pod is already stopping, with a grace period of over a minute that its kubelet would not shorten; '
+      request.operation == 'CREATE' ? 'in a managed namespace, an eviction may not set a grace period; delete the pod instead' : variables.asked > 86400 && variables.asked > variables.own ? 'in a managed namespace, a grace period may be a day at most' : variables.begun > 60 && variables.asked < variables.begun ? 'this pod is already stopping, with a grace period of over a minute that its kubelet would not shorten; '
         + 'if its node is lost, ask someone who may delete pods in all namespaces'
-      : variables.asked == 0 && variables.slowToStop ? 'this pod has a grace period of over a minute, so it could run on uncounted if deleted by force; '
+      : variables.asked == 0 && variables.own > 60 ? 'this pod has a grace period of over a minute, so it could run on uncounted if deleted by force; '
         + 'use --now, or if its node is lost, ask someone who may delete pods in all namespaces'
       : ''
     name: problem

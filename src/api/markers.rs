@@ -172,6 +172,13 @@ impl Pod {
             || (self.is_flink() && self.label("component") == Some("jobmanager"))
     }
 
+    /// Whether the chart sends it to the mutating webhook even outside a managed namespace.
+    pub fn has_worker_label(&self) -> bool {
+        [("spark-role", "executor"), ("ray.io/node-type", "worker"), ("component", "taskmanager")]
+            .into_iter()
+            .any(|(key, value)| self.label(key) == Some(value))
+    }
+
     pub fn own_priority(&self) -> Result<Option<i32>, FieldError> {
         let parse = |text: &str| {
             text.parse().map_err(|_| {

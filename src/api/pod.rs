@@ -54,6 +54,14 @@ pub struct Container {
     pub resources: Requirements,
     pub restart_policy: Option<Name>,
     ports: Vec<Port>,
+    liveness_probe: Probe,
+    startup_probe: Probe,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Probe {
+    termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -186,6 +194,13 @@ impl Pod {
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
             || (self.metadata.deletion_timestamp.is_some() && self.spec.node_name.is_none())
+    }
+
+    /// The longest grace period, in seconds, that a failed probe would give a container.
+    pub fn probe_grace(&self) -> Option<i64> {
+        let containers = self.spec.containers.iter().chain(&self.spec.init_containers);
+        let probes = containers.flat_map(|container| [&container.liveness_probe, &container.startup_probe]);
+        probes.filter_map(|probe| probe.termination_grace_period_seconds).max()
     }
 
     pub fn has_condition(&self, kind: &str, reason: &str) -> bool {

@@ -161,7 +161,9 @@ impl Elector {
         };
         // The Lease may only have been annotated, or our last renewal may have landed unseen.
         let ours = |lease: &Lease| {
-            lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+            lease.spec.as_ref().is_some_and(|spec| {
+                spec.holder_identity.as_ref() == Some(&self.identity) && spec.lease_transitions == Some(term.epoch)
+            })
         };
         let Some(current) = self.api.get_opt(NAME).await?.filter(ours) else { return Ok(false) };
         term.lease = current;

@@ -109,7 +109,7 @@ async fn write<K: Resource<DynamicType = ()>>(leader: &Leader, metadata: &Object
 
 fn is_edited(queue: &Queue) -> bool {
     let ready = queue.status.as_ref().and_then(|status| status.conditions.first());
-    ready.is_some_and(|ready| ready.observed_generation != queue.metadata.generation)
+    ready.is_none_or(|ready| ready.observed_generation != queue.metadata.generation)
 }
 
 /// `None` if the object already has the right one.

@@ -83,7 +83,8 @@ impl Webhooks {
             }
         }
         // While an upgrade changes the mode, one replica may mutate a pod and another, of the other mode, validate it.
-        if !pod.is_gated() && pod.annotation(keys::OBSERVED).is_none() {
+        let observed = pod.annotation(keys::OBSERVED).is_some() && (!unvouched || pod.has_worker_label());
+        if !pod.is_gated() && !observed {
             return Err(not_stamped());
         }
         let devices = self.lookup.devices(&self.mirror, namespace, &pod).await?;

@@ -59,6 +59,12 @@ fn executors_inherit_from_their_driver_and_a_proxy_names_the_person(c: &mut Clus
         c.runs(name);
         assert_eq!([c.mark(name, "user"), c.mark(name, "assigned-queue")], ["alice", "root.eng"]);
     }
+    // With no worker's label it meets no mutating webhook, so its marks are its own work.
+    let mut ungated = pod("plain/ungated", "", "cpu=1").label("spark-app-selector", "s");
+    ungated.0["metadata"]["annotations"] = c.pod("plain/one")["metadata"]["annotations"].clone();
+    c.apply_as(&spark, ungated.clone().spec("schedulingGates: [{name: yarnq.io/admission}]")).unwrap();
+    c.kubectl("delete pod ungated -n plain");
+    assert_has(&c.apply_as(&spark, ungated.annotation("yarnq.io/observed", "true")).unwrap_err(), &["AccessDenied: "]);
     c.apply_as(&spark, pod("plain/stray", "", "cpu=1").spark("unmanaged", "executor")).unwrap();
     assert!(c.mark("plain/stray", "user").is_null());
 
@@ -155,21 +161,14 @@ fn a_tenant_cannot_shed_the_charge_of_a_pod_that_still_runs(c: &mut Cluster) {
     set_up(c);
     c.refuses(pod("p", "", "cpu=1").spec("terminationGracePeriodSeconds: 86401"), &["InvalidPod: ", "a day"]);
     c.apply_as("bob", pod("p", "", "cpu=1").lingering().times(3)).unwrap();
-    let (mut probed, slow) =
-        (pod("p-probed", "", ""), |name| pod(name, "", "").spec("terminationGracePeriodSeconds: 600"));
+    let mut probed = pod("probed", "", "");
     probed.0["spec"]["containers"][0]["livenessProbe"] =
         json!({"tcpSocket": {"port": 1}, "terminationGracePeriodSeconds": 600});
-    c.apply_as(
-        "bob",
-        format!(
-            "{probed}{}{}{}",
-            slow("p-slow"),
-            slow("done").lasting(0.0),
-            slow("unbound").spec("schedulingGates: [{name: a.b/c}]")
-        ),
-    )
-    .unwrap();
-    c.counts("p", is_running, 5);
+    c.refuses(probed, &["InvalidPod: ", "could outlast the pod"]);
+    let slow = |name| pod(name, "", "").spec("terminationGracePeriodSeconds: 600");
+    let unbound = slow("unbound").spec("schedulingGates: [{name: a.b/c}]");
+    c.apply_as("bob", format!("{}{}{unbound}", slow("p-slow"), slow("done").lasting(0.0))).unwrap();
+    c.counts("p", is_running, 4);
     c.counts("done", has_succeeded, 1);
     let delete = |line: &str| c.kubectl_as("bob", &format!("delete pod --wait=false {line}"), "");
     let evict = |user, options| {
@@ -181,16 +180,14 @@ fn a_tenant_cannot_shed_the_charge_of_a_pod_that_still_runs(c: &mut Cluster) {
     for shorter in ["p-0 --force", "p-0 --grace-period=5"] {
         assert_has(&delete(shorter).unwrap_err(), &["already stopping"]);
     }
-    for slow in ["p-slow --force", "p-probed --force"] {
-        assert_has(&delete(slow).unwrap_err(), &["could run on uncounted"]);
-    }
+    assert_has(&delete("p-slow --force").unwrap_err(), &["could run on uncounted"]);
     let all = "delete --raw /api/v1/namespaces/default/pods?gracePeriodSeconds=0&fieldSelector=metadata.name=p-0";
     assert_has(&c.kubectl_as("bob", all, "").unwrap_err(), &["already stopping"]);
     assert_has(&evict("bob", json!({"gracePeriodSeconds": 0})).unwrap_err(), &["may not set a grace period"]);
 
     // What people and controllers ordinarily do still works.
     evict("bob", json!(null)).unwrap();
-    for line in ["p-0", "p-1 --force", "p-2", "p-2 --force", "p-slow --now", "p-probed", "done --force", "unbound"] {
+    for line in ["p-0", "p-1 --force", "p-2", "p-2 --force", "p-slow --now", "done --force", "unbound"] {
         delete(line).unwrap();
     }
     c.status("root.default", "used/cpu", "1");
@@ -201,7 +198,7 @@ fn a_tenant_cannot_shed_the_charge_of_a_pod_that_still_runs(c: &mut Cluster) {
 fn a_pod_from_before_yarnq_cannot_be_passed_off_as_a_daemon_sets(c: &mut Cluster) {
     c.spent = true;
     set_up(c);
-    c.apply_as("bob", pod("plain/old", "", "cpu=8")).unwrap();
+    c.apply_as("bob", pod("plain/old", "", "cpu=8").spec("terminationGracePeriodSeconds: 172800")).unwrap();
     let own = |c: &Cluster, kind| {
         let owner = format!("{{apiVersion: example.com/v1, kind: {kind}, name: x, uid: x, controller: true}}");
         c.patch_as("bob", "pod old -n plain --dry-run=server", &format!("{{metadata: {{ownerReferences: [{owner}]}}}}"))
@@ -212,4 +209,5 @@ fn a_pod_from_before_yarnq_cannot_be_passed_off_as_a_daemon_sets(c: &mut Cluster
     let refusal = until(|| own(c, "DaemonSet").err().ok_or("it is accepted".into()));
     assert_has(&refusal, &["only the DaemonSet controller"]);
     own(c, "Other").unwrap();
+    c.kubectl_as("bob", "delete pod old -n plain", "").unwrap();
 }

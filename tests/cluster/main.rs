@@ -9,6 +9,7 @@
     reason = "these are all tests"
 )]
 
+mod cable;
 mod harness;
 mod manifests;
 

@@ -11,11 +11,12 @@ use yarnq::{
     webhook::MAX_BODY,
 };
 
-use crate::{harness::*, manifests::*};
+use crate::{cable::Cable, harness::*, manifests::*};
 
 scenarios![
     k16_a_follower_takes_over_from_a_leader_that_is_killed,
     a_new_leader_marks_one_pod_and_misses_no_release,
+    a_new_leader_whose_watches_are_dead_catches_up_before_it_decides,
     k17_a_restart_counts_every_running_pod_first,
     k18_only_managed_pods_depend_on_the_operator,
     a_deposed_leaders_release_is_refused,
@@ -76,6 +77,28 @@ fn a_new_leader_marks_one_pod_and_misses_no_release(c: &mut Cluster) {
     c.waits("low-2", "QueueFull");
     c.kubectl("delete pod high");
     c.runs("low-2");
+}
+
+fn a_new_leader_whose_watches_are_dead_catches_up_before_it_decides(c: &mut Cluster) {
+    c.spent = true;
+    c.nodes("n", "cpu=8", "");
+    c.queues(&[("root.a", "maxCapacity: {cpu: 1}, apps: {maxTotal: 1}"), ("root.b", "")]);
+    let cable = Cable::lay(c);
+    c.restart();
+    // Without its right to the Lease, it follows.
+    c.kubectl(&format!("delete rolebinding yarnq -n {NAMESPACE}"));
+    until(|| expect(c.metric("yarnq_leader") == 0, "it still leads"));
+    c.apply(pod("in-b", "b", "cpu=1").to_string() + &pod("in-a", "a", "cpu=1").app("x").to_string());
+    let second_app = || c.kubectl_as("admin", "create --dry-run=server -f -", &pod("p", "a", "").to_string());
+    until(|| expect(second_app().is_err_and(|refusal| refusal.contains("TooManyApps")), "it has not seen both"));
+    cable.cut();
+    // As another leader might have, the test gives the room of both queues away.
+    c.apply(pod("rival", "a", "cpu=1").app("x"));
+    c.patch("queue root.b", "{spec: {maxCapacity: {cpu: 0}}}");
+    c.patch_as("yarnq", "pod rival", "{spec: {schedulingGates: null}}").unwrap();
+    c.install(&[]);
+    c.waits("in-a", "QueueFull");
+    c.waits("in-b", "ExceedsQueueCeiling");
 }
 
 fn k17_a_restart_counts_every_running_pod_first(c: &mut Cluster) {

@@ -1,6 +1,7 @@
 {{- /*
 A kubelet that has begun to stop a container, for a deletion, a deadline or a failed probe, keeps to that grace period.
-If the pod is deleted by force meanwhile, the container runs on, with no object left to charge.
+If the pod is deleted by force meanwhile, the container runs on, with no object left to charge. The webhook
+holds the grace periods of a pod's probes to its own.
 */}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -26,23 +27,19 @@ spec:
       expression: request.options.gracePeriodSeconds
     - name: begun
       expression: oldObject.metadata.?deletionGracePeriodSeconds.orValue(0)
-    - name: slowToStop
-      expression: >-
-        oldObject.spec.terminationGracePeriodSeconds > 60
-        || (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(container,
-          container.?livenessProbe.?terminationGracePeriodSeconds.orValue(0) > 60
-          || container.?startupProbe.?terminationGracePeriodSeconds.orValue(0) > 60)
+    - name: own
+      expression: oldObject.spec.terminationGracePeriodSeconds
     # An eviction does not show its pod, so there is no telling what it would shorten.
     - name: problem
       expression: >-
         request.operation == 'CREATE'
         ? 'in a managed namespace, an eviction may not set a grace period; delete the pod instead'
-        : variables.asked > 86400
+        : variables.asked > 86400 && variables.asked > variables.own
         ? 'in a managed namespace, a grace period may be a day at most'
         : variables.begun > 60 && variables.asked < variables.begun
         ? 'this pod is already stopping, with a grace period of over a minute that its kubelet would not shorten; '
           + 'if its node is lost, ask someone who may delete pods in all namespaces'
-        : variables.asked == 0 && variables.slowToStop
+        : variables.asked == 0 && variables.own > 60
         ? 'this pod has a grace period of over a minute, so it could run on uncounted if deleted by force; '
           + 'use --now, or if its node is lost, ask someone who may delete pods in all namespaces'
         : ''

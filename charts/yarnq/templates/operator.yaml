@@ -85,7 +85,7 @@ spec:
     matchLabels:
       {{- include "yarnq.selector" "operator" | nindent 6 }}
 {{- end }}
-{{- if hasPrefix "system-" .Values.priorityClassName }}
+{{- if and (hasPrefix "system-" (.Values.priorityClassName | default "")) (ne .Release.Namespace "kube-system") }}
 ---
 # Some clusters, GKE's among them, allow the system priority classes only in a namespace that has a quota for them.
 apiVersion: v1

@@ -17,6 +17,8 @@ use crate::{
 
 /// A pod outlasts a preemption, a kill or its lifetime by its grace period. The chart holds deletions to the same.
 const LONGEST_GRACE_SECONDS: i64 = 86_400;
+/// The chart lets a pod with no longer a grace period than this be deleted by force.
+const SHORT_GRACE_SECONDS: i64 = 60;
 
 /// Who is creating a pod.
 #[derive(Clone, Default)]
@@ -185,11 +187,7 @@ impl Model {
                 Cause::InvalidPod.because(format!("it asks for more than {MAX_RESOURCES} different resources."))
             );
         }
-        if pod.spec.termination_grace_period_seconds > Some(LONGEST_GRACE_SECONDS) {
-            return Err(Cause::InvalidPod.because(format!(
-                "spec.terminationGracePeriodSeconds may be a day ({LONGEST_GRACE_SECONDS}) at most, so that its room can be taken back."
-            )));
-        }
+        check_grace(pod)?;
         Ok(Arc::new(pod.demand(request)))
     }
 
@@ -230,4 +228,20 @@ impl Model {
         };
         ask.into_iter().chain(live).chain(job).find(follows)
     }
+}
+
+fn check_grace(pod: &Pod) -> Result<(), Reason> {
+    let own = pod.spec.termination_grace_period_seconds;
+    let problem = if own > Some(LONGEST_GRACE_SECONDS) {
+        format!(
+            "spec.terminationGracePeriodSeconds may be a day ({LONGEST_GRACE_SECONDS}) at most, so that its room can be taken back."
+        )
+    } else if let Some(probe) = pod.probe_grace().filter(|probe| Some(*probe) > own.max(Some(SHORT_GRACE_SECONDS))) {
+        format!(
+            "a probe's grace period of {probe} seconds could outlast the pod. Raise spec.terminationGracePeriodSeconds to match."
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Cause::InvalidPod.because(problem))
 }

@@ -1,12 +1,10 @@
 //! Pods churn through tight queues. In each round a fault strikes and a ceiling changes; then the churn stops, so that
 //! no later event can hide what the fault left wrong. `YARNQ_FAULTS` sets how many rounds, and `YARNQ_SEED` their course.
 
-mod cable;
 mod witness;
 
 use std::{sync::Arc, time::Duration};
 
-use cable::Cable;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client,
@@ -17,7 +15,7 @@ use tokio::sync::Mutex;
 use witness::{Pods, Witness};
 use yarnq::sandbox::{NAMESPACE, Operator, Port, Process};
 
-use crate::{harness::*, manifests::*, operations::second_replica};
+use crate::{cable::Cable, harness::*, manifests::*, operations::second_replica};
 
 scenarios![no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated];
 

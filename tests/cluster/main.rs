@@ -37,6 +37,7 @@ mod operations;
 mod peers;
 mod preemption;
 mod queues;
+mod replicas;
 mod tenants;
 
 fn main() -> std::process::ExitCode {
@@ -56,6 +57,7 @@ fn main() -> std::process::ExitCode {
         preemption::ALL,
         commands::ALL,
         peers::ALL,
+        replicas::ALL,
         operations::ALL,
     ]
     .concat();

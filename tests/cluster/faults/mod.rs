@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use witness::{Pods, Witness};
 use yarnq::sandbox::{NAMESPACE, Operator, Port, Process};
 
-use crate::{cable::Cable, harness::*, manifests::*, operations::second_replica};
+use crate::{cable::Cable, harness::*, manifests::*, replicas::second_replica};
 
 scenarios![no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated];
 

@@ -74,7 +74,8 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
             random.shuffle(&mut due);
         }
         let (fault, before, changed) = (due.pop().unwrap(), ceilings, random.usize(..QUEUES.len()));
-        ceilings[changed] = random.usize(1..8);
+        // From loose to tight or back, since a small change seldom bears on any release.
+        ceilings[changed] = random.usize(if before[changed] > 2 { 1..3 } else { 5..8 });
         let mut generation = 0;
         strike(c, &mut second, &cable, fault, random.u8(0..3), |c| {
             generation = set_ceiling(c, QUEUES[changed], ceilings[changed]);

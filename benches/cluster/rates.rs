@@ -23,13 +23,13 @@ const BACKLOG: usize = 1000;
 const SETTLED: Duration = Duration::from_secs(2);
 
 /// The name of each pod as it is released.
-pub struct Releases(
-    pub mpsc::UnboundedReceiver<String>,
+struct Releases(
+    mpsc::UnboundedReceiver<String>,
     #[expect(dead_code, reason = "dropping it ends the watch")] JoinSet<()>,
 );
 
 impl Releases {
-    pub fn watch(client: &Client) -> Self {
+    fn watch(client: &Client) -> Self {
         let (events, (sender, receiver)) =
             (watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()), mpsc::unbounded_channel());
         let (mut task, mut seen) = (JoinSet::new(), Set::default());
@@ -42,7 +42,7 @@ impl Releases {
         Releases(receiver, task)
     }
 
-    pub async fn take(&mut self, count: usize) {
+    async fn take(&mut self, count: usize) {
         for _ in 0..count {
             self.0.recv().await.unwrap();
         }

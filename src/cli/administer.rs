@@ -123,7 +123,7 @@ impl Which {
             for query in ["?dryRun=All", ""].into_iter().skip(usize::from(pass > 0)) {
                 for pod in &pods {
                     let metadata = json!({"uid": pod.metadata.uid, "labels": {keys::ADMINISTERED: "true"}, "annotations": {key: value}});
-                    let path = format!("/api/v1/namespaces/{namespace}/pods/{}{query}", pod.name());
+                    let path = crate::cluster::pod_path(namespace, pod.name()) + query;
                     match patch(client, &path, PatchKind::Merge, &json!({"metadata": metadata})).await {
                         Err(error) if status_code(&error) != Some(404) => {
                             return Err(anyhow!("{}", ours_in(&describe(&error))));

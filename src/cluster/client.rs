@@ -101,11 +101,15 @@ pub async fn patch(client: &Client, path: &str, kind: PatchKind, body: &serde_js
     within(WRITE_TIMEOUT, client.request_text(request)).await.map(drop)
 }
 
-pub(super) async fn within<T>(
+pub async fn within<T>(
     limit: Duration,
     request: impl Future<Output = Result<T, kube::Error>>,
 ) -> Result<T, kube::Error> {
     tokio::time::timeout(limit, request).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+}
+
+pub fn pod_path(namespace: &str, name: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/pods/{name}")
 }
 
 /// Lifts our gate outright, with no decision behind it. Other gates stay.
@@ -114,7 +118,7 @@ pub async fn ungate(client: &Client, namespace: &str, name: &str) -> Result<(), 
         "metadata": {"annotations": {keys::WAITING: null}},
         "spec": {"schedulingGates": [{"name": keys::GATE, "$patch": "delete"}]},
     });
-    patch(client, &format!("/api/v1/namespaces/{namespace}/pods/{name}"), PatchKind::Strategic, &body).await
+    patch(client, &pod_path(namespace, name), PatchKind::Strategic, &body).await
 }
 
 /// The API server's answer, if it gave one.

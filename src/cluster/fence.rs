@@ -11,7 +11,7 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{NAME, PatchKind, client::within, describe, patch, saved_nodes, status_code};
+use super::{NAME, PatchKind, describe, patch, saved_nodes, status_code, within};
 use crate::api::keys;
 
 const ROLE: &str = "yarnq-epoch";

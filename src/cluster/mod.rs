@@ -8,7 +8,9 @@ mod mirror;
 pub mod model;
 pub mod saved_nodes;
 
-pub use client::{ConnectError, Connection, PatchKind, connect, describe, patch, status_code, ungate};
+pub use client::{
+    ConnectError, Connection, PatchKind, connect, describe, patch, pod_path, status_code, ungate, within,
+};
 pub use mirror::{Mirror, Scope, WatchError};
 pub use model::Model;
 

@@ -213,5 +213,5 @@ fn is_done<T>(outcome: Result<T, kube::Error>, pod: &PodRef) -> bool {
 }
 
 pub(super) fn pod_path(pod: &PodRef) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", pod.namespace, pod.name)
+    crate::cluster::pod_path(&pod.namespace, &pod.name)
 }

@@ -19,7 +19,7 @@ use super::review::Refusal;
 use crate::{
     Map, Name,
     api::{Pod, devices::DeviceRequests, keys, markers},
-    cluster::{Mirror, model::Tracked},
+    cluster::{Mirror, model::Tracked, within},
     queues::Identity,
     resources::Amounts,
 };
@@ -67,7 +67,7 @@ impl Lookup {
         };
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", &owner.kind));
         let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &kind);
-        let found = bounded(api.get_metadata_opt(&owner.name))
+        let found = within(TIMEOUT, api.get_metadata_opt(&owner.name))
             .await?
             .filter(|found| found.metadata.uid.as_ref() == Some(&owner.uid));
         Ok(found.and_then(|found| markers::recorded_identity(&found.metadata)))
@@ -76,7 +76,8 @@ impl Lookup {
     /// A namespace that was created a moment ago may carry a default queue.
     pub async fn ensure_namespace(&self, mirror: &Mirror, name: &str) -> Result<(), kube::Error> {
         if !mirror.lock().knows_namespace(name)
-            && let Some(namespace) = bounded(Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name)).await?
+            && let Some(namespace) =
+                within(TIMEOUT, Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name)).await?
         {
             let mut model = mirror.lock();
             if !model.knows_namespace(name) {
@@ -94,8 +95,8 @@ impl Lookup {
             let claims = Api::<ResourceClaim>::namespaced(self.client.clone(), namespace);
             let templates = Api::<ResourceClaimTemplate>::namespaced(self.client.clone(), namespace);
             let spec = match (&claim.resource_claim_name, &claim.resource_claim_template_name) {
-                (Some(name), _) => bounded(claims.get_opt(name)).await?.map(|claim| claim.spec),
-                (_, Some(name)) => bounded(templates.get_opt(name)).await?.map(|template| template.spec.spec),
+                (Some(name), _) => within(TIMEOUT, claims.get_opt(name)).await?.map(|claim| claim.spec),
+                (_, Some(name)) => within(TIMEOUT, templates.get_opt(name)).await?.map(|template| template.spec.spec),
                 (None, None) => None,
             };
             total += &mirror
@@ -122,11 +123,7 @@ impl Lookup {
             ..SubjectAccessReviewSpec::default()
         };
         let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let answer = bounded(Api::all(self.client.clone()).create(&PostParams::default(), &question)).await?;
+        let answer = within(TIMEOUT, Api::all(self.client.clone()).create(&PostParams::default(), &question)).await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
-}
-
-async fn bounded<T>(request: impl Future<Output = Result<T, kube::Error>>) -> Result<T, kube::Error> {
-    tokio::time::timeout(TIMEOUT, request).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
 }

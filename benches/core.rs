@@ -1,6 +1,9 @@
 //! The core's cost per event at Kubernetes' largest size, and at a tenth of that.
 
-#![allow(clippy::unwrap_used, reason = "a benchmark may stop at anything unexpected")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a benchmark may stop at anything unexpected"
+)]
 
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
@@ -47,30 +50,57 @@ struct Cluster {
 impl Cluster {
     fn new(workload: Workload, tenths: usize) -> Self {
         let (core, random) = (Scheduler::default(), fastrand::Rng::with_seed(1));
-        let mut cluster =
-            Cluster { core, workload, tenths, random, running: Vec::new(), serial: 0, times: BTreeMap::new() };
+        let mut cluster = Cluster {
+            core,
+            workload,
+            tenths,
+            random,
+            running: Vec::new(),
+            serial: 0,
+            times: BTreeMap::new(),
+        };
         (0..500 * tenths).for_each(|index| cluster.core.update_node(numbered_node(index)));
         for index in 0..200 * tenths {
             set_queue(&mut cluster.core, &format!("root.p{}", index / 50), "");
             set_queue(
                 &mut cluster.core,
                 &leaf(index),
-                if index % 2 == 0 { "users: {minimumPercent: 25}" } else { "ordering: Fair" },
+                if index % 2 == 0 {
+                    "users: {minimumPercent: 25}"
+                } else {
+                    "ordering: Fair"
+                },
             );
         }
         cluster.core.settle();
         cluster.core.lead();
-        let borrowers = if workload == Workload::Preemption { 100 * tenths } else { 200 * tenths };
+        let borrowers = if workload == Workload::Preemption {
+            100 * tenths
+        } else {
+            200 * tenths
+        };
         while cluster.core.works().size_hint().0 < 15_000 * tenths {
             cluster.submit(borrowers);
         }
         cluster.release();
         if workload == Workload::Preemption {
-            set_queue(&mut cluster.core, "root", "preemption: {reclaim: Enabled, after: 0s, minRunTime: 0s}");
+            set_queue(
+                &mut cluster.core,
+                "root",
+                "preemption: {reclaim: Enabled, after: 0s, minRunTime: 0s}",
+            );
         }
-        for index in 0..if workload == Workload::Stuck { 15_000 * tenths } else { 0 } {
+        for index in 0..if workload == Workload::Stuck {
+            15_000 * tenths
+        } else {
+            0
+        } {
             cluster.add(
-                &job(&leaf(index % (200 * tenths)), &format!("cpu=1 memory={}Mi", index % 500 + 1)).on("zone", "gone"),
+                &job(
+                    &leaf(index % (200 * tenths)),
+                    &format!("cpu=1 memory={}Mi", index % 500 + 1),
+                )
+                .on("zone", "gone"),
             );
         }
         cluster.release();
@@ -81,7 +111,8 @@ impl Cluster {
     fn timed<T>(&mut self, what: &'static str, work: impl FnOnce(&mut Scheduler) -> T) -> T {
         let started = Instant::now();
         let output = work(&mut self.core);
-        let (took, (count, total, longest)) = (started.elapsed(), self.times.entry(what).or_default());
+        let (took, (count, total, longest)) =
+            (started.elapsed(), self.times.entry(what).or_default());
         (*count, *total, *longest) = (*count + 1, *total + took, took.max(*longest));
         output
     }
@@ -98,18 +129,26 @@ impl Cluster {
         let job = match self.workload {
             Workload::Varied => {
                 let size = random.usize(..1000);
-                job(&queue, &format!("cpu={}m memory={}Gi", 1500 + size, 1 + size % 8))
-                    .on("zone", &format!("z{}", random.u8(..50)))
+                job(
+                    &queue,
+                    &format!("cpu={}m memory={}Gi", 1500 + size, 1 + size % 8),
+                )
+                .on("zone", &format!("z{}", random.u8(..50)))
             }
             Workload::Gangs => job(&queue, "cpu=2 memory=4Gi").gang(&self.serial.to_string(), GANG),
-            _ => job(&queue, ["cpu=1 memory=2Gi", "cpu=2 memory=8Gi", "cpu=3 memory=4Gi"][random.usize(..3)]),
+            _ => job(
+                &queue,
+                ["cpu=1 memory=2Gi", "cpu=2 memory=8Gi", "cpu=3 memory=4Gi"][random.usize(..3)],
+            ),
         };
         // Each user works in two queues.
         let job = job.user(&format!(
             "u{}",
-            queue.rsplit('q').next().unwrap().parse::<usize>().unwrap() / 10 * 5 + random.usize(..5)
+            queue.rsplit('q').next().unwrap().parse::<usize>().unwrap() / 10 * 5
+                + random.usize(..5)
         ));
-        self.timed("a verdict", |core| core.admit(&job.applicant())).unwrap();
+        self.timed("a verdict", |core| core.admit(&job.applicant()))
+            .unwrap();
         (0..job.tenancy.gang.as_ref().map_or(1, |gang| gang.size)).for_each(|_| self.add(&job));
     }
 
@@ -117,7 +156,10 @@ impl Cluster {
     fn release(&mut self) {
         loop {
             let actions = self.timed("a release", |core| core.advance(usize::MAX));
-            let releases = actions.iter().filter(|action| matches!(action, Action::Release(_))).count();
+            let releases = actions
+                .iter()
+                .filter(|action| matches!(action, Action::Release(_)))
+                .count();
             // Passes that release nothing are part of what a release costs.
             self.times
                 .entry("a release")
@@ -128,9 +170,9 @@ impl Cluster {
             for action in actions {
                 match action {
                     Action::Release(release) => self.bind(release.pod.id),
-                    Action::Evict { victims, .. } => victims
-                        .iter()
-                        .for_each(|victim| self.timed("an evicted pod's end", |core| core.remove(victim.id))),
+                    Action::Evict { victims, .. } => victims.iter().for_each(|victim| {
+                        self.timed("an evicted pod's end", |core| core.remove(victim.id))
+                    }),
                     _ => {}
                 }
             }
@@ -142,7 +184,10 @@ impl Cluster {
         let mut spec = work.spec.clone();
         (spec.revision, spec.stage) = (
             "bound".into(),
-            Stage::Bound { node: self.core.nodes()[work.node().unwrap()].spec.name.clone(), since: None },
+            Stage::Bound {
+                node: self.core.nodes()[work.node().unwrap()].spec.name.clone(),
+                since: None,
+            },
         );
         self.timed("a binding", |core| core.update(spec));
         self.running.push(id);
@@ -155,7 +200,9 @@ impl Cluster {
     fn run(&mut self) {
         for round in 0..ROUNDS {
             self.tick(Duration::from_millis(1));
-            let ended = self.running.swap_remove(self.random.usize(..self.running.len()));
+            let ended = self
+                .running
+                .swap_remove(self.random.usize(..self.running.len()));
             self.timed("a pod's end", |core| core.remove(ended));
             if self.workload != Workload::Gangs || round % GANG == 0 {
                 self.submit(200 * self.tenths);
@@ -167,20 +214,36 @@ impl Cluster {
         }
         for round in 0..ROUNDS {
             self.tick(Duration::from_millis(1));
-            let health = if round % 2 == 0 { Health::Cordoned } else { Health::Ready };
-            let changed = NodeSpec { health, ..numbered_node(round / 2 % (500 * self.tenths)) };
-            self.timed("a node's change", |core| (core.update_node(changed), core.settle()));
+            let health = if round % 2 == 0 {
+                Health::Cordoned
+            } else {
+                Health::Ready
+            };
+            let changed = NodeSpec {
+                health,
+                ..numbered_node(round / 2 % (500 * self.tenths))
+            };
+            self.timed("a node's change", |core| {
+                (core.update_node(changed), core.settle())
+            });
         }
         for round in 0..50 {
             self.timed("a queue's edit", |core| {
-                (set_queue(core, &leaf(round), "capacity: {default: 2w}"), core.settle())
+                (
+                    set_queue(core, &leaf(round), "capacity: {default: 2w}"),
+                    core.settle(),
+                )
             });
         }
     }
 }
 
 fn numbered_node(index: usize) -> NodeSpec {
-    labelled(node(&format!("n{index}"), "cpu=30 memory=256Gi"), "zone", &format!("z{}", index % 50))
+    labelled(
+        node(&format!("n{index}"), "cpu=30 memory=256Gi"),
+        "zone",
+        &format!("z{}", index % 50),
+    )
 }
 
 fn leaf(index: usize) -> String {
@@ -188,10 +251,21 @@ fn leaf(index: usize) -> String {
 }
 
 fn main() {
-    println!("| Workload | Event | A tenth | Full size | Ratio | Longest at full size |\n|---|---|---|---|---|---|");
+    println!(
+        "| Workload | Event | A tenth | Full size | Ratio | Longest at full size |\n|---|---|---|---|---|---|"
+    );
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    for workload in [Workload::Plain, Workload::Varied, Workload::Gangs, Workload::Preemption, Workload::Stuck] {
-        if only.as_ref().is_some_and(|only| *only != format!("{workload:?}")) {
+    for workload in [
+        Workload::Plain,
+        Workload::Varied,
+        Workload::Gangs,
+        Workload::Preemption,
+        Workload::Stuck,
+    ] {
+        if only
+            .as_ref()
+            .is_some_and(|only| *only != format!("{workload:?}"))
+        {
             continue;
         }
         fastrand::seed(1);

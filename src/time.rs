@@ -5,7 +5,9 @@ use std::{ops::Add, time::Duration};
 use serde::{Deserialize, Serialize};
 
 /// Microseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Time(pub u64);
 
 impl Time {
@@ -19,6 +21,9 @@ impl Add<Duration> for Time {
     type Output = Time;
 
     fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(span.as_micros().try_into().unwrap_or(u64::MAX)))
+        Time(
+            self.0
+                .saturating_add(span.as_micros().try_into().unwrap_or(u64::MAX)),
+        )
     }
 }

@@ -44,21 +44,29 @@ fn any_text_is_a_quantity_or_an_error_and_an_amount_reads_back_as_it_was_spelled
     ];
     let (mut random, mut parsed) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..cases(500_000) {
-        let text: String = (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect();
-        let Ok(quantity) = text.parse::<Quantity>() else { continue };
+        let text: String = (0..random.usize(..9))
+            .map(|_| random.choice(pieces).unwrap())
+            .collect();
+        let Ok(quantity) = text.parse::<Quantity>() else {
+            continue;
+        };
         parsed += 1;
         for resource in [Resource::CPU, Resource::MEMORY, "a/b".into()] {
             let amount = resource.amount(quantity);
-            assert_eq!(resource.amount(resource.spell(amount).parse().unwrap()), amount, "{text:?}");
+            assert_eq!(
+                resource.amount(resource.spell(amount).parse().unwrap()),
+                amount,
+                "{text:?}"
+            );
         }
     }
     assert!(parsed > 10_000);
 }
 
 fn pod() -> Value {
-    let resources = json!({"requests": {"cpu": "1", "yarn.io/gpu": "1"}, "limits": {"memory": "1Gi"}});
-    let container =
-        json!({"name": "main", "resources": resources, "restartPolicy": "Always", "ports": [{"hostPort": 0}]});
+    let resources =
+        json!({"requests": {"cpu": "1", "yarn.io/gpu": "1"}, "limits": {"memory": "1Gi"}});
+    let container = json!({"name": "main", "resources": resources, "restartPolicy": "Always", "ports": [{"hostPort": 0}]});
     let term = json!({"matchExpressions": [{"key": "pool", "operator": "Gt", "values": ["0"]}]});
     json!({
         "metadata": {
@@ -97,8 +105,16 @@ fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
     ];
     match value {
         Value::Object(fields) if !fields.is_empty() && random.u8(..20) > 0 => {
-            let key = fields.keys().nth(random.usize(..fields.len())).unwrap().clone();
-            if random.u8(..8) == 0 { drop(fields.remove(&key)) } else { mutate(&mut fields[&key], random) }
+            let key = fields
+                .keys()
+                .nth(random.usize(..fields.len()))
+                .unwrap()
+                .clone();
+            if random.u8(..8) == 0 {
+                drop(fields.remove(&key))
+            } else {
+                mutate(&mut fields[&key], random)
+            }
         }
         Value::Array(items) if !items.is_empty() && random.u8(..20) > 0 => {
             items.extend(random.bool().then(|| items[0].clone()));
@@ -112,31 +128,43 @@ fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
 fn model() -> Model {
     let mut model = Model::new("yarnq-system");
     let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "yarnq.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let rules = json!([{"queue": "root.u.{user}"}, {"queue": "{label:spark-role}", "override": true}]);
+    let rules =
+        json!([{"queue": "root.u.{user}"}, {"queue": "{label:spark-role}", "override": true}]);
     for (name, spec) in [
-        ("root", json!({"cluster": {"placementRules": rules, "partitions": {"x": {"exclusive": false}}}})),
+        (
+            "root",
+            json!({"cluster": {"placementRules": rules, "partitions": {"x": {"exclusive": false}}}}),
+        ),
         (
             "root.a",
             json!({"maxCapacity": {"cpu": 6}, "users": {"limitFactor": 1, "minimumPercent": 10}, "administer": {"users": ["*"]}}),
         ),
         ("root.u", json!({"autoCreate": {}})),
     ] {
-        serde_json::from_value::<DeserializeGuard<Queue>>(object("Queue", name, spec)).unwrap().put(&mut model);
+        serde_json::from_value::<DeserializeGuard<Queue>>(object("Queue", name, spec))
+            .unwrap()
+            .put(&mut model);
     }
     let gpu = object(
         "ResourceType",
         "gpu",
         json!({"resource": "nvidia.com/gpu", "aliases": ["yarn.io/gpu"], "increment": 2}),
     );
-    serde_json::from_value::<DeserializeGuard<ResourceType>>(gpu).unwrap().put(&mut model);
+    serde_json::from_value::<DeserializeGuard<ResourceType>>(gpu)
+        .unwrap()
+        .put(&mut model);
     let status = json!({"allocatable": {"cpu": "64", "memory": "64Gi", "nvidia.com/gpu": "8", "pods": "9"}, "conditions": [{"type": "Ready", "status": "True"}]});
-    serde_json::from_value::<Node>(json!({"metadata": {"name": "n", "labels": {"pool": "1"}}, "status": status}))
-        .unwrap()
-        .put(&mut model);
+    serde_json::from_value::<Node>(
+        json!({"metadata": {"name": "n", "labels": {"pool": "1"}}, "status": status}),
+    )
+    .unwrap()
+    .put(&mut model);
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "n"}});
-    serde_json::from_value::<kube::core::PartialObjectMeta<k8s_openapi::api::core::v1::Namespace>>(namespace)
-        .unwrap()
-        .put(&mut model);
+    serde_json::from_value::<kube::core::PartialObjectMeta<k8s_openapi::api::core::v1::Namespace>>(
+        namespace,
+    )
+    .unwrap()
+    .put(&mut model);
     model.core.lead();
     model
 }
@@ -145,9 +173,15 @@ fn model() -> Model {
 #[tokio::test(start_paused = true)]
 async fn any_review_gets_an_answer_or_an_error_and_any_pod_leaves_the_books_exact() {
     let (closed, mirror) = (Port::reserve().unwrap(), Mirror::new(model()));
-    let client = Client::try_from(Config::new(format!("http://{closed}").parse().unwrap())).unwrap();
-    let webhooks =
-        Webhooks::new(mirror.clone(), client, false, Box::new(|_, _, _| ()), tokio::sync::mpsc::channel(1).0);
+    let client =
+        Client::try_from(Config::new(format!("http://{closed}").parse().unwrap())).unwrap();
+    let webhooks = Webhooks::new(
+        mirror.clone(),
+        client,
+        false,
+        Box::new(|_, _, _| ()),
+        tokio::sync::mpsc::channel(1).0,
+    );
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
     for _ in 0..cases(20_000) {
         let (hook, _) = random.choice(Hook::ALL).unwrap();
@@ -172,7 +206,9 @@ async fn any_review_gets_an_answer_or_an_error_and_any_pod_leaves_the_books_exac
         }
         if let Ok((reply, _)) = webhooks.answer(hook, &body).await {
             outcomes[usize::from(
-                serde_json::from_slice::<Value>(&reply).unwrap()["response"]["allowed"].as_bool().unwrap(),
+                serde_json::from_slice::<Value>(&reply).unwrap()["response"]["allowed"]
+                    .as_bool()
+                    .unwrap(),
             )] += 1;
         }
         if let Ok(pod) = serde_json::from_value::<Pod>(request["object"].clone()) {

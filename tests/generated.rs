@@ -24,16 +24,37 @@ fn assert_current(path: &str, expected: &str) {
 #[tokio::test]
 async fn the_crds_and_the_plain_manifests_are_current() {
     for crd in schema::crds().unwrap() {
-        let text = format!("# Generated from src/api. Do not edit.\n{}", yaml::write(&crd).unwrap());
+        let text = format!(
+            "# Generated from src/api. Do not edit.\n{}",
+            yaml::write(&crd).unwrap()
+        );
         for folder in ["crds", "charts/yarnq/files/crds"] {
-            assert_current(&format!("{folder}/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()), &text);
+            assert_current(
+                &format!(
+                    "{folder}/{}.yaml",
+                    crd["spec"]["names"]["plural"].as_str().unwrap()
+                ),
+                &text,
+            );
         }
     }
     let mut helm = Programs::from_environment().await.unwrap().command("helm");
-    helm.args(["template", "yarnq", "charts/yarnq", "--namespace", "yarnq-system", "--kube-version", "1.34.0"])
-        .env("KUBECONFIG", "/dev/null");
+    helm.args([
+        "template",
+        "yarnq",
+        "charts/yarnq",
+        "--namespace",
+        "yarnq-system",
+        "--kube-version",
+        "1.34.0",
+    ])
+    .env("KUBECONFIG", "/dev/null");
     let rendered = helm.output().await.unwrap();
-    assert!(rendered.status.success(), "{}", String::from_utf8_lossy(&rendered.stderr));
+    assert!(
+        rendered.status.success(),
+        "{}",
+        String::from_utf8_lossy(&rendered.stderr)
+    );
     let mut text = "# Generated from charts/yarnq. Do not edit.\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: yarnq-system\n".to_owned();
     // Written again by us, since versions of Helm differ in their blank lines.
     for object in yaml::objects(&String::from_utf8(rendered.stdout).unwrap()).unwrap() {

@@ -18,7 +18,9 @@ pub async fn time(plane: &ControlPlane, follower: &mut Operator, queue: &str) {
         for round in 0..3 {
             if let Some(mut process) = follower.process.take() {
                 send("TERM", process.id()).await;
-                wait_for("it to stop", async || Ok(process.check().err())).await.unwrap();
+                wait_for("it to stop", async || Ok(process.check().err()))
+                    .await
+                    .unwrap();
             }
             leader.start(plane).await.unwrap();
             follower.start(plane).await.unwrap();
@@ -28,14 +30,28 @@ pub async fn time(plane: &ControlPlane, follower: &mut Operator, queue: &str) {
             let name = format!("{}-{round}", signal.to_lowercase());
             post(&plane.client, PODS, &pod(&name, "yarnq.io/queue", queue)).await;
             let path = format!("{PODS}/{name}");
-            let released = async || Ok((!get(&plane.client, &path).await.contains("yarnq.io/admission")).then_some(()));
+            let released = async || {
+                Ok((!get(&plane.client, &path)
+                    .await
+                    .contains("yarnq.io/admission"))
+                .then_some(()))
+            };
             wait_for("a release", released).await.unwrap();
             longest = longest.max(started.elapsed());
         }
-        println!("| From SIG{signal} of the leader to the next release, the longest of three | {longest:.2?} |");
+        println!(
+            "| From SIG{signal} of the leader to the next release, the longest of three | {longest:.2?} |"
+        );
     }
 }
 
 async fn send(signal: &str, process: u32) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {process}")]).status().await.unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {process}")])
+            .status()
+            .await
+            .unwrap()
+            .success()
+    );
 }

@@ -30,15 +30,23 @@ struct Releases(
 
 impl Releases {
     fn watch(client: &Client) -> Self {
-        let (events, (sender, receiver)) =
-            (watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()), mpsc::unbounded_channel());
+        let (events, (sender, receiver)) = (
+            watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()),
+            mpsc::unbounded_channel(),
+        );
         let (mut task, mut seen) = (JoinSet::new(), Set::default());
-        task.spawn(events.default_backoff().applied_objects().for_each(move |pod| {
-            let released =
-                pod.ok().filter(|pod| pod.spec.scheduling_gates.is_empty() && seen.insert(pod.name().to_owned()));
-            released.map(|pod| sender.send(pod.name().to_owned()));
-            std::future::ready(())
-        }));
+        task.spawn(
+            events
+                .default_backoff()
+                .applied_objects()
+                .for_each(move |pod| {
+                    let released = pod.ok().filter(|pod| {
+                        pod.spec.scheduling_gates.is_empty() && seen.insert(pod.name().to_owned())
+                    });
+                    released.map(|pod| sender.send(pod.name().to_owned()));
+                    std::future::ready(())
+                }),
+        );
         Releases(receiver, task)
     }
 
@@ -60,9 +68,14 @@ pub async fn run() {
     let kinds = [Kind::Floor, Kind::IdleWebhooks, Kind::Yarnq]
         .into_iter()
         .chain(crate::kueue::is_given().then_some(Kind::Kueue));
-    let mut results: Vec<_> = kinds.map(|kind| (kind, Vec::new(), Duration::ZERO)).collect();
+    let mut results: Vec<_> = kinds
+        .map(|kind| (kind, Vec::new(), Duration::ZERO))
+        .collect();
     for round in 0..ROUNDS {
-        for (kind, bursts, wait) in results.iter_mut().filter(|(kind, ..)| round == 0 || *kind != Kind::Kueue) {
+        for (kind, bursts, wait) in results
+            .iter_mut()
+            .filter(|(kind, ..)| round == 0 || *kind != Kind::Kueue)
+        {
             let system = System::start(*kind, 100).await;
             let mut releases = Releases::watch(&system.plane.client);
             bursts.push(burst(&system, &mut releases).await);
@@ -78,7 +91,9 @@ pub async fn run() {
     for (kind, mut bursts, wait) in results {
         let backlog = match kind {
             Kind::Floor | Kind::IdleWebhooks => String::new(),
-            Kind::Yarnq | Kind::Kueue => format!("{:.0}", backlog(&System::start(kind, 2).await).await),
+            Kind::Yarnq | Kind::Kueue => {
+                format!("{:.0}", backlog(&System::start(kind, 2).await).await)
+            }
         };
         bursts.sort_by(|a, b| a.rate.total_cmp(&b.rate));
         let [slowest, Burst { rate, cost }, fastest] =
@@ -95,27 +110,43 @@ async fn burst(system: &System, releases: &mut Releases) -> Burst {
     let mut submit = async |prefix: &str, count| {
         let started = Instant::now();
         tokio::join!(
-            in_parallel(0..count, async |index| system.submit(&format!("{prefix}-{index}"), index).await),
+            in_parallel(0..count, async |index| system
+                .submit(&format!("{prefix}-{index}"), index)
+                .await),
             releases.take(count)
         );
         count as f64 / started.elapsed().as_secs_f64()
     };
     submit("warm-up", 100).await;
-    let (writes, cpu) = (quiet_writes(client, SETTLED).await, system.process.map(cpu_time));
+    let (writes, cpu) = (
+        quiet_writes(client, SETTLED).await,
+        system.process.map(cpu_time),
+    );
     let rate = submit("burst", BURST).await;
     let writes = (quiet_writes(client, SETTLED).await - writes) as f64 / BURST as f64;
-    let cost = system.process.zip(cpu).map_or(" | ".into(), |(process, before)| {
-        format!(
-            "{:.2?} | {:.0} MiB",
-            cpu_time(process).saturating_sub(before).div_f64(BURST as f64),
-            peak_memory(process) / 1024.0
-        )
-    });
-    Burst { rate, cost: format!("{writes:.2} | {cost}") }
+    let cost = system
+        .process
+        .zip(cpu)
+        .map_or(" | ".into(), |(process, before)| {
+            format!(
+                "{:.2?} | {:.0} MiB",
+                cpu_time(process)
+                    .saturating_sub(before)
+                    .div_f64(BURST as f64),
+                peak_memory(process) / 1024.0
+            )
+        });
+    Burst {
+        rate,
+        cost: format!("{writes:.2} | {cost}"),
+    }
 }
 
 async fn paced(system: &System, releases: &mut Releases) -> Duration {
-    let (mut pace, mut waits) = (tokio::time::interval(Duration::from_millis(100)), Vec::new());
+    let (mut pace, mut waits) = (
+        tokio::time::interval(Duration::from_millis(100)),
+        Vec::new(),
+    );
     for index in 0..PACED {
         pace.tick().await;
         let (name, started) = (format!("paced-{index}"), Instant::now());
@@ -129,13 +160,21 @@ async fn paced(system: &System, releases: &mut Releases) -> Duration {
 
 async fn backlog(system: &System) -> f64 {
     let client = &system.plane.client;
-    let (mut releases, pods) = (Releases::watch(client), Api::<Pod>::namespaced(client.clone(), "default"));
-    in_parallel(0..BACKLOG, async |index| system.submit(&format!("waiting-{index}"), index).await).await;
+    let (mut releases, pods) = (
+        Releases::watch(client),
+        Api::<Pod>::namespaced(client.clone(), "default"),
+    );
+    in_parallel(0..BACKLOG, async |index| {
+        system.submit(&format!("waiting-{index}"), index).await
+    })
+    .await;
     quiet_writes(client, SETTLED * 2).await;
     let started = Instant::now();
     let released = futures::stream::poll_fn(|context| releases.0.poll_recv(context)).take(BACKLOG);
     released
-        .for_each_concurrent(CLIENTS, async |name| drop(pods.delete(&name, &DeleteParams::default()).await.unwrap()))
+        .for_each_concurrent(CLIENTS, async |name| {
+            drop(pods.delete(&name, &DeleteParams::default()).await.unwrap())
+        })
         .await;
     BACKLOG as f64 / started.elapsed().as_secs_f64()
 }

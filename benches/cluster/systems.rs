@@ -48,28 +48,47 @@ impl System {
             Kind::Yarnq => {
                 let mut operator = install(&plane).await;
                 for index in 0..PARENTS {
-                    post(&plane.client, QUEUES, &queue(&format!("root.p{index}"), &json!({}))).await;
+                    post(
+                        &plane.client,
+                        QUEUES,
+                        &queue(&format!("root.p{index}"), &json!({})),
+                    )
+                    .await;
                 }
                 for index in 0..LEAVES {
                     post(
                         &plane.client,
                         QUEUES,
-                        &queue(&format!("root.p{}.q{index}", index % PARENTS), &json!({"maxCapacity": {"cpu": room}})),
+                        &queue(
+                            &format!("root.p{}.q{index}", index % PARENTS),
+                            &json!({"maxCapacity": {"cpu": room}}),
+                        ),
                     )
                     .await;
                 }
                 operator.start(&plane).await.unwrap();
-                (operator.process.as_ref().map(yarnq::sandbox::Process::id), Box::new(operator))
+                (
+                    operator.process.as_ref().map(yarnq::sandbox::Process::id),
+                    Box::new(operator),
+                )
             }
             Kind::Kueue => {
                 let (process, port) = crate::kueue::start(&plane, room).await;
                 (Some(process.id()), Box::new((process, port)))
             }
         };
-        let system = System { kind, process, _running: running, plane };
+        let system = System {
+            kind,
+            process,
+            _running: running,
+            plane,
+        };
         let (probe, path) = (system.pod("probe", 0), format!("{PODS}?dryRun=All"));
         let gated = async || {
-            Ok(try_post(&system.plane.client, &path, &probe).await.ok().filter(|pod| pod.contains("schedulingGates")))
+            Ok(try_post(&system.plane.client, &path, &probe)
+                .await
+                .ok()
+                .filter(|pod| pod.contains("schedulingGates")))
         };
         wait_for("the webhooks", gated).await.unwrap();
         system
@@ -91,7 +110,11 @@ impl System {
     }
 
     fn pod(&self, name: &str, index: usize) -> Value {
-        let label = if self.kind == Kind::Kueue { "kueue.x-k8s.io/queue-name" } else { "yarnq.io/queue" };
+        let label = if self.kind == Kind::Kueue {
+            "kueue.x-k8s.io/queue-name"
+        } else {
+            "yarnq.io/queue"
+        };
         let mut pod = pod(name, label, &format!("q{}", index % LEAVES));
         if self.process.is_none() {
             pod["spec"]["schedulingGates"] = json!([{"name": "example.com/floor"}]);
@@ -114,9 +137,16 @@ async fn idle_webhooks(plane: &ControlPlane) -> (Port, tokio::task::JoinSet<std:
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": review.request.uid, "allowed": true}}),
         )
     };
-    let (port, issued) = (Port::reserve().unwrap(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
-    let tls =
-        RustlsConfig::from_pem(issued.cert.pem().into(), issued.signing_key.serialize_pem().into()).await.unwrap();
+    let (port, issued) = (
+        Port::reserve().unwrap(),
+        rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap(),
+    );
+    let tls = RustlsConfig::from_pem(
+        issued.cert.pem().into(),
+        issued.signing_key.serialize_pem().into(),
+    )
+    .await
+    .unwrap();
     let server = axum_server::bind(port.to_string().parse::<std::net::SocketAddr>().unwrap())
         .acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor));
     let mut serving = tokio::task::JoinSet::new();
@@ -128,7 +158,12 @@ async fn idle_webhooks(plane: &ControlPlane) -> (Port, tokio::task::JoinSet<std:
     });
     for kind in ["mutating", "validating"] {
         let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
-        post(&plane.client, &path, &json!({"metadata": {"name": "idle"}, "webhooks": [webhook]})).await;
+        post(
+            &plane.client,
+            &path,
+            &json!({"metadata": {"name": "idle"}, "webhooks": [webhook]}),
+        )
+        .await;
     }
     (port, serving)
 }

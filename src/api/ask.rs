@@ -124,11 +124,21 @@ pub struct Slot {
 }
 
 impl ContainerAsk {
-    pub fn to_core(&self, queue: Name, who: Arc<Identity>, types: &ResourceTypes) -> Result<AskSpec, FieldError> {
+    pub fn to_core(
+        &self,
+        queue: Name,
+        who: Arc<Identity>,
+        types: &ResourceTypes,
+    ) -> Result<AskSpec, FieldError> {
         let (spec, name) = (&self.spec, Name::from(self.name_any()));
-        let mut request = types.canonical_amounts(&values::amounts("spec.resources", &spec.resources)?);
+        let mut request =
+            types.canonical_amounts(&values::amounts("spec.resources", &spec.resources)?);
         if request.get(&Resource::PODS) > 0 || request.is_empty() {
-            return Err(FieldError::new("spec.resources", &request, "must ask for some resource, and not for pods"));
+            return Err(FieldError::new(
+                "spec.resources",
+                &request,
+                "must ask for some resource, and not for pods",
+            ));
         }
         request.add(&Resource::PODS, 1);
         let text = |field: &Option<String>| field.as_deref().unwrap_or_default().into();
@@ -156,7 +166,12 @@ impl ContainerAsk {
             id: values::id_of(&self.metadata),
             namespace: self.namespace().unwrap_or_default().into(),
             created: markers::submitted(&self.metadata),
-            demand: Arc::new(Demand { request, constraint, partition, opaque: false }),
+            demand: Arc::new(Demand {
+                request,
+                constraint,
+                partition,
+                opaque: false,
+            }),
             tenancy: Tenancy {
                 queue,
                 named: spec.queue.as_ref().map(Name::from),
@@ -168,8 +183,12 @@ impl ContainerAsk {
             name,
             count: count(spec.count),
             min_count: count(spec.min_count.unwrap_or(spec.count)),
-            hold_for: values::duration("spec.holdFor", spec.hold_for.as_ref())?.unwrap_or(Duration::from_mins(10)),
-            state: AskState { slots: slots.collect(), returned: count(status.released) },
+            hold_for: values::duration("spec.holdFor", spec.hold_for.as_ref())?
+                .unwrap_or(Duration::from_mins(10)),
+            state: AskState {
+                slots: slots.collect(),
+                returned: count(status.released),
+            },
         })
     }
 }

@@ -27,18 +27,24 @@ pub struct Slice {
 impl From<&ResourceClaimSpec> for DeviceRequests {
     fn from(spec: &ResourceClaimSpec) -> Self {
         let choice = |class: &String, mode: &Option<String>, count: Option<i64>| {
-            (class.into(), (mode.as_deref() != Some("All")).then(|| count.unwrap_or(1).unsigned_abs()))
+            (
+                class.into(),
+                (mode.as_deref() != Some("All")).then(|| count.unwrap_or(1).unsigned_abs()),
+            )
         };
-        let requests = spec.devices.iter().flat_map(|devices| devices.requests.iter().flatten()).map(|request| {
-            let exact =
-                request.exactly.iter().map(|each| choice(&each.device_class_name, &each.allocation_mode, each.count));
-            let others = request
-                .first_available
+        let requests =
+            spec.devices
                 .iter()
-                .flatten()
-                .map(|each| choice(&each.device_class_name, &each.allocation_mode, each.count));
-            exact.chain(others).collect()
-        });
+                .flat_map(|devices| devices.requests.iter().flatten())
+                .map(|request| {
+                    let exact = request.exactly.iter().map(|each| {
+                        choice(&each.device_class_name, &each.allocation_mode, each.count)
+                    });
+                    let others = request.first_available.iter().flatten().map(|each| {
+                        choice(&each.device_class_name, &each.allocation_mode, each.count)
+                    });
+                    exact.chain(others).collect()
+                });
         DeviceRequests(requests.collect())
     }
 }
@@ -46,12 +52,17 @@ impl From<&ResourceClaimSpec> for DeviceRequests {
 impl DeviceRequests {
     /// Alternatives count at their largest, since kube-scheduler chooses among them only after the release.
     pub fn count(&self, claim: &str, classes: &[(Resource, Devices)]) -> Result<Amounts, Reason> {
-        let refuse = |problem: String| Cause::UncountableClaim.because(format!("its claim {claim} {problem}"));
+        let refuse = |problem: String| {
+            Cause::UncountableClaim.because(format!("its claim {claim} {problem}"))
+        };
         let mut total = Amounts::default();
         for alternatives in &self.0 {
             let mut most = Amounts::default();
             for (class, count) in alternatives {
-                let Some((resource, _)) = classes.iter().find(|(_, devices)| devices.class_name == *class) else {
+                let Some((resource, _)) = classes
+                    .iter()
+                    .find(|(_, devices)| devices.class_name == *class)
+                else {
                     return Err(refuse(format!(
                         "is for device class {class}, which no ResourceType counts. Create one with spec.devices: {{className: {class}, driver: DRIVER}}."
                     )));

@@ -20,6 +20,6 @@ pub use pod::Pod;
 pub use queue::{Queue, QueueSpec, QueueStatus};
 pub use resource_type::{Devices, ResourceType, ResourceTypeSpec, ResourceTypeStatus};
 pub use values::{
-    FieldError, Quantities, Scalar, amounts, from_time, id_of, parse_duration, parse_uid, spell, spell_duration,
-    to_time, uid_of,
+    FieldError, Quantities, Scalar, amounts, from_time, id_of, parse_duration, parse_uid, spell,
+    spell_duration, to_time, uid_of,
 };

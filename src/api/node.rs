@@ -34,12 +34,20 @@ struct Status {
 }
 
 impl From<Node> for NodeSpec {
-    fn from(Node { metadata, spec, status }: Node) -> NodeSpec {
-        let ready = status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True");
-        let amounts = status
-            .allocatable
+    fn from(
+        Node {
+            metadata,
+            spec,
+            status,
+        }: Node,
+    ) -> NodeSpec {
+        let ready = status
+            .conditions
             .iter()
-            .filter_map(|(resource, text)| Some((resource.clone(), resource.amount(text.0.parse().ok()?))));
+            .any(|condition| condition.kind == "Ready" && condition.status == "True");
+        let amounts = status.allocatable.iter().filter_map(|(resource, text)| {
+            Some((resource.clone(), resource.amount(text.0.parse().ok()?)))
+        });
         NodeSpec {
             name: metadata.name.unwrap_or_default().into(),
             labels: metadata.labels.as_ref().map(to_labels).unwrap_or_default(),

@@ -177,16 +177,23 @@ impl Pod {
     }
 
     pub fn service_account(&self) -> &str {
-        self.spec.service_account_name.as_deref().unwrap_or("default")
+        self.spec
+            .service_account_name
+            .as_deref()
+            .unwrap_or("default")
     }
 
     pub fn is_gated(&self) -> bool {
-        self.spec.scheduling_gates.iter().any(|gate| gate.name == keys::GATE)
+        self.spec
+            .scheduling_gates
+            .iter()
+            .any(|gate| gate.name == keys::GATE)
     }
 
     /// Whether it claims to belong to its node. Only the webhook can tell whether that is true.
     pub fn looks_like_daemon(&self) -> bool {
-        self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
+        self.controller()
+            .is_some_and(|owner| owner.kind == "DaemonSet")
             || self.annotation("kubernetes.io/config.mirror").is_some()
     }
 
@@ -198,13 +205,23 @@ impl Pod {
 
     /// The longest grace period, in seconds, that a failed probe would give a container.
     pub fn probe_grace(&self) -> Option<i64> {
-        let containers = self.spec.containers.iter().chain(&self.spec.init_containers);
-        let probes = containers.flat_map(|container| [&container.liveness_probe, &container.startup_probe]);
-        probes.filter_map(|probe| probe.termination_grace_period_seconds).max()
+        let containers = self
+            .spec
+            .containers
+            .iter()
+            .chain(&self.spec.init_containers);
+        let probes =
+            containers.flat_map(|container| [&container.liveness_probe, &container.startup_probe]);
+        probes
+            .filter_map(|probe| probe.termination_grace_period_seconds)
+            .max()
     }
 
     pub fn has_condition(&self, kind: &str, reason: &str) -> bool {
-        self.status.conditions.iter().any(|condition| condition.kind == kind && condition.reason == reason)
+        self.status
+            .conditions
+            .iter()
+            .any(|condition| condition.kind == kind && condition.reason == reason)
     }
 
     /// `request` is [`Pod::request`] plus any devices.
@@ -212,20 +229,48 @@ impl Pod {
         let (spec, partition) = (&self.spec, self.label(keys::PARTITION).map(Name::from));
         if spec.node_name.is_some() {
             // Its node is settled. Without its constraints it shares a demand with every pod of its size.
-            let constraint = Constraint { tolerations: vec![Toleration::ANY], ..Constraint::default() };
-            return Demand { request, constraint, partition, opaque: false };
+            let constraint = Constraint {
+                tolerations: vec![Toleration::ANY],
+                ..Constraint::default()
+            };
+            return Demand {
+                request,
+                constraint,
+                partition,
+                opaque: false,
+            };
         }
         let opaque = !spec.affinity.to_pods.required.is_empty()
             || !spec.affinity.against_pods.required.is_empty()
-            || spec.topology_spread_constraints.iter().any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
-            || spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some())
-            || spec.containers.iter().flat_map(|container| &container.ports).any(|port| port.host_port > 0)
-            || spec.scheduler_name.as_ref().is_some_and(|name| name != "default-scheduler")
+            || spec
+                .topology_spread_constraints
+                .iter()
+                .any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
+            || spec.volumes.iter().any(|volume| {
+                volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
+            })
+            || spec
+                .containers
+                .iter()
+                .flat_map(|container| &container.ports)
+                .any(|port| port.host_port > 0)
+            || spec
+                .scheduler_name
+                .as_ref()
+                .is_some_and(|name| name != "default-scheduler")
             || !spec.resource_claims.is_empty();
         let terms = spec.affinity.to_nodes.required.node_selector_terms.clone();
-        let constraint =
-            Constraint { selector: spec.node_selector.clone(), terms, tolerations: spec.tolerations.clone() };
-        Demand { request, constraint, partition, opaque }
+        let constraint = Constraint {
+            selector: spec.node_selector.clone(),
+            terms,
+            tolerations: spec.tolerations.clone(),
+        };
+        Demand {
+            request,
+            constraint,
+            partition,
+            opaque,
+        }
     }
 
     pub fn stage(&self) -> Stage {
@@ -242,7 +287,12 @@ impl Pod {
                 unschedulable: self.has_condition("PodScheduled", "Unschedulable"),
             };
         }
-        match self.spec.scheduling_gates.iter().find(|gate| gate.name != keys::GATE) {
+        match self
+            .spec
+            .scheduling_gates
+            .iter()
+            .find(|gate| gate.name != keys::GATE)
+        {
             None => Stage::Waiting,
             Some(Gate { name }) => Stage::Held(Box::new(Cause::OtherGate.because(format!(
                 "the scheduling gate {name} holds it, and it takes no room until that gate is gone."
@@ -252,7 +302,9 @@ impl Pod {
 }
 
 /// Skips `managedFields`, which is often half of an object.
-pub(super) fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+pub(super) fn slim_metadata<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<ObjectMeta, D::Error> {
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "camelCase", default)]
     struct Slim {

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     FieldError, Quantities, Scalar,
     markers::to_labels,
-    queue::{Access, Capacities, Cluster, NodePool, Otherwise, PlacementRule, QueueSpec, Settings, State},
+    queue::{
+        Access, Capacities, Cluster, NodePool, Otherwise, PlacementRule, QueueSpec, Settings, State,
+    },
     values::{amounts, duration, limits},
 };
 use crate::{
@@ -18,15 +20,27 @@ use crate::{
 impl QueueSpec {
     pub fn to_core(&self, name: &str) -> Result<core::QueueSpec, FieldError> {
         if !path::is_valid(name) {
-            let problem = format!("is not a path under root, of at most {} levels of a-z, 0-9 and -", path::MAX_DEPTH);
+            let problem = format!(
+                "is not a path under root, of at most {} levels of a-z, 0-9 and -",
+                path::MAX_DEPTH
+            );
             return Err(FieldError::new("metadata.name", name, problem));
         }
         if self.cluster.is_some() && name != path::ROOT {
-            return Err(FieldError::new("spec.cluster", name, "may not have it: only root may"));
+            return Err(FieldError::new(
+                "spec.cluster",
+                name,
+                "may not have it: only root may",
+            ));
         }
         let auto_create = self.auto_create.as_ref().map(|auto| {
             Ok(core::AutoCreate {
-                template: Box::new(auto.template.clone().unwrap_or_default().to_core("spec.autoCreate.template")?),
+                template: Box::new(
+                    auto.template
+                        .clone()
+                        .unwrap_or_default()
+                        .to_core("spec.autoCreate.template")?,
+                ),
                 max_queues: count(auto.max_queues).unwrap_or(1000),
                 remove_after: duration("spec.autoCreate.removeAfter", auto.remove_after.as_ref())?
                     .unwrap_or(Duration::from_mins(5)),
@@ -43,24 +57,38 @@ impl QueueSpec {
 
 impl Settings {
     fn to_core(&self, at: &str) -> Result<core::QueueSpec, FieldError> {
-        let (users, apps) = (self.users.clone().unwrap_or_default(), self.apps.clone().unwrap_or_default());
+        let (users, apps) = (
+            self.users.clone().unwrap_or_default(),
+            self.apps.clone().unwrap_or_default(),
+        );
         let preemption = self.preemption.clone().unwrap_or_default();
         let percent = |field: &str, value: Option<Scalar>| {
             let parse = |Scalar(text)| {
-                percentage(&text).map_err(|problem| FieldError::new(format!("{at}.{field}"), &text, problem))
+                percentage(&text)
+                    .map_err(|problem| FieldError::new(format!("{at}.{field}"), &text, problem))
             };
             value.map(parse).transpose()
         };
         let factor = |field: &str, Scalar(text): &Scalar| {
             let factor = text.parse().ok().filter(|factor| *factor > Fraction(0));
-            factor.ok_or_else(|| FieldError::new(format!("{at}.users.{field}"), text, "is not a number above 0"))
+            factor.ok_or_else(|| {
+                FieldError::new(
+                    format!("{at}.users.{field}"),
+                    text,
+                    "is not a number above 0",
+                )
+            })
         };
-        let weights =
-            users.weights.iter().map(|(user, weight)| Ok((user.into(), factor(&format!("weights.{user}"), weight)?)));
-        let partitions = self
-            .partitions
+        let weights = users
+            .weights
             .iter()
-            .map(|(name, own)| Ok((name.into(), own.to_core(&format!("{at}.partitions.{name}"))?)));
+            .map(|(user, weight)| Ok((user.into(), factor(&format!("weights.{user}"), weight)?)));
+        let partitions = self.partitions.iter().map(|(name, own)| {
+            Ok((
+                name.into(),
+                own.to_core(&format!("{at}.partitions.{name}"))?,
+            ))
+        });
         Ok(core::QueueSpec {
             capacities: self.capacities.to_core(at)?,
             max_allocation: limits(&format!("{at}.maxAllocation"), &self.max_allocation)?,
@@ -71,7 +99,10 @@ impl Settings {
             ordering: self.ordering,
             users: core::UserLimits {
                 minimum: percent("users.minimumPercent", users.minimum_percent)?,
-                limit_factor: users.limit_factor.map(|value| factor("limitFactor", &value)).transpose()?,
+                limit_factor: users
+                    .limit_factor
+                    .map(|value| factor("limitFactor", &value))
+                    .transpose()?,
                 weights: weights.collect::<Result<_, _>>()?,
                 max_running_apps: count(users.max_running_apps),
             },
@@ -79,7 +110,10 @@ impl Settings {
                 max_running: count(apps.max_running),
                 max_total: count(apps.max_total),
                 driver_share: percent("apps.maxDriverPercent", apps.max_driver_percent)?,
-                max_lifetime: duration(&format!("{at}.apps.maxLifetime"), apps.max_lifetime.as_ref())?,
+                max_lifetime: duration(
+                    &format!("{at}.apps.maxLifetime"),
+                    apps.max_lifetime.as_ref(),
+                )?,
                 max_priority: apps.max_priority,
             },
             submit: self.submit.as_ref().map(Access::to_core),
@@ -88,7 +122,10 @@ impl Settings {
                 reclaim: preemption.reclaim,
                 preemptible: preemption.preemptible,
                 after: duration(&format!("{at}.preemption.after"), preemption.after.as_ref())?,
-                min_run_time: duration(&format!("{at}.preemption.minRunTime"), preemption.min_run_time.as_ref())?,
+                min_run_time: duration(
+                    &format!("{at}.preemption.minRunTime"),
+                    preemption.min_run_time.as_ref(),
+                )?,
             },
             ..core::QueueSpec::default()
         })
@@ -97,17 +134,25 @@ impl Settings {
 
 impl Capacities {
     fn to_core(&self, at: &str) -> Result<core::Capacities, FieldError> {
-        let guarantee =
-            per_resource(&format!("{at}.capacity"), &self.capacity, |text, is_default| match text.strip_suffix('w') {
-                Some(weight) => weight.parse().map(Share::Weight).map_err(|_| "is not a weight such as 3w".into()),
+        let guarantee = per_resource(
+            &format!("{at}.capacity"),
+            &self.capacity,
+            |text, is_default| match text.strip_suffix('w') {
+                Some(weight) => weight
+                    .parse()
+                    .map(Share::Weight)
+                    .map_err(|_| "is not a weight such as 3w".into()),
                 None => ceiling(text, is_default, "40%, 3w").map(|ceiling| match ceiling {
                     Ceiling::Quantity(quantity) => Share::Quantity(quantity),
                     Ceiling::Percent(percent) => Share::Percent(percent),
                 }),
-            })?;
-        let ceiling = per_resource(&format!("{at}.maxCapacity"), &self.max_capacity, |text, is_default| {
-            ceiling(text, is_default, "80%")
-        })?;
+            },
+        )?;
+        let ceiling = per_resource(
+            &format!("{at}.maxCapacity"),
+            &self.max_capacity,
+            |text, is_default| ceiling(text, is_default, "80%"),
+        )?;
         Ok(core::Capacities { guarantee, ceiling })
     }
 }
@@ -117,7 +162,10 @@ fn per_resource<T: Default>(
     map: &Quantities,
     parse: impl Fn(&str, bool) -> Result<T, String>,
 ) -> Result<PerResource<T>, FieldError> {
-    let mut parsed = PerResource { default: T::default(), named: BTreeMap::new() };
+    let mut parsed = PerResource {
+        default: T::default(),
+        named: BTreeMap::new(),
+    };
     for (name, Scalar(text)) in map {
         let value = parse(text, name == "default")
             .map_err(|problem| FieldError::new(format!("{field}.{name}"), text, problem))?;
@@ -132,12 +180,14 @@ fn per_resource<T: Default>(
 
 fn ceiling(text: &str, is_default: bool, examples: &str) -> Result<Ceiling, String> {
     if let Some(percent) = text.strip_suffix('%') {
-        return percentage(percent).map(Ceiling::Percent).map_err(str::to_owned);
+        return percentage(percent)
+            .map(Ceiling::Percent)
+            .map_err(str::to_owned);
     }
     match Quantity::bounded(text) {
-        Ok(quantity) if is_default && quantity.0 > 0 => {
-            Err(format!("covers resources of every unit, so it cannot be a quantity: write it like {examples}"))
-        }
+        Ok(quantity) if is_default && quantity.0 > 0 => Err(format!(
+            "covers resources of every unit, so it cannot be a quantity: write it like {examples}"
+        )),
         Ok(quantity) => Ok(Ceiling::Quantity(quantity)),
         Err(QuantityError::Malformed) => Err(format!("is not an amount like {examples} or 64Gi")),
         Err(error) => Err(error.to_string()),
@@ -145,12 +195,19 @@ fn ceiling(text: &str, is_default: bool, examples: &str) -> Result<Ceiling, Stri
 }
 
 fn percentage(text: &str) -> Result<Fraction, &'static str> {
-    Fraction::percent(text).ok().filter(|share| *share <= Fraction::ONE).ok_or("is not a percentage from 0 to 100")
+    Fraction::percent(text)
+        .ok()
+        .filter(|share| *share <= Fraction::ONE)
+        .ok_or("is not a percentage from 0 to 100")
 }
 
 impl Access {
     fn to_core(&self) -> core::AccessList {
-        core::AccessList { users: names(&self.users), groups: names(&self.groups), namespaces: names(&self.namespaces) }
+        core::AccessList {
+            users: names(&self.users),
+            groups: names(&self.groups),
+            namespaces: names(&self.namespaces),
+        }
     }
 }
 
@@ -166,8 +223,15 @@ impl Cluster {
         }
         let pools = self.node_pools.iter().enumerate().map(|(index, pool)| {
             let at = format!("spec.cluster.nodePools[{index}]");
-            if self.node_pools[..index].iter().any(|earlier| earlier.name == pool.name) {
-                return Err(FieldError::new(format!("{at}.name"), &pool.name, "is taken by an earlier pool"));
+            if self.node_pools[..index]
+                .iter()
+                .any(|earlier| earlier.name == pool.name)
+            {
+                return Err(FieldError::new(
+                    format!("{at}.name"),
+                    &pool.name,
+                    "is taken by an earlier pool",
+                ));
             }
             pool.to_core(&at)
         });
@@ -184,20 +248,33 @@ impl Cluster {
                 .map(|(index, rule)| rule.to_core(index))
                 .collect::<Result<_, _>>()?,
             proxy_users: proxy_users.collect(),
-            exempt: self.exempt.as_ref().map(|exempt| names(&exempt.service_accounts)).unwrap_or_default(),
+            exempt: self
+                .exempt
+                .as_ref()
+                .map(|exempt| names(&exempt.service_accounts))
+                .unwrap_or_default(),
             layout: Layout {
-                partition_label: self.partition_label.as_ref().map_or(defaults.partition_label, Name::from),
+                partition_label: self
+                    .partition_label
+                    .as_ref()
+                    .map_or(defaults.partition_label, Name::from),
                 partitions: self
                     .partitions
                     .iter()
                     .map(|(name, each)| (name.into(), each.exclusive.unwrap_or(true)))
                     .collect(),
                 pools: pools.collect::<Result<_, _>>()?,
-                forget_after: duration("spec.cluster.forgetNodesAfter", self.forget_nodes_after.as_ref())?
-                    .unwrap_or(defaults.forget_after),
+                forget_after: duration(
+                    "spec.cluster.forgetNodesAfter",
+                    self.forget_nodes_after.as_ref(),
+                )?
+                .unwrap_or(defaults.forget_after),
             },
             node_fit: self.node_fit,
-            unplaced_timeout: duration("spec.cluster.unplacedTimeout", self.unplaced_timeout.as_ref())?,
+            unplaced_timeout: duration(
+                "spec.cluster.unplacedTimeout",
+                self.unplaced_timeout.as_ref(),
+            )?,
             growth_timeout: duration("spec.cluster.growthTimeout", self.growth_timeout.as_ref())?,
         })
     }
@@ -224,15 +301,33 @@ impl PlacementRule {
     fn to_core(&self, index: usize) -> Result<core::Rule, FieldError> {
         if let Some(target) = &self.queue {
             core::check_target(target).map_err(|problem| {
-                FieldError::new(format!("spec.cluster.placementRules[{index}].queue"), target, problem)
+                FieldError::new(
+                    format!("spec.cluster.placementRules[{index}].queue"),
+                    target,
+                    problem,
+                )
             })?;
         }
         let matcher = self.matcher.clone().unwrap_or_default();
-        let core::AccessList { users, groups, namespaces } = matcher.who.to_core();
-        let (service_accounts, apps, labels) =
-            (names(&matcher.service_accounts), names(&matcher.apps), to_labels(&matcher.labels));
+        let core::AccessList {
+            users,
+            groups,
+            namespaces,
+        } = matcher.who.to_core();
+        let (service_accounts, apps, labels) = (
+            names(&matcher.service_accounts),
+            names(&matcher.apps),
+            to_labels(&matcher.labels),
+        );
         Ok(core::Rule {
-            matcher: core::Matcher { users, groups, namespaces, service_accounts, apps, labels },
+            matcher: core::Matcher {
+                users,
+                groups,
+                namespaces,
+                service_accounts,
+                apps,
+                labels,
+            },
             target: self.queue.clone(),
             overrides: self.overrides.unwrap_or(false),
             creates: self.create != Some(false),

@@ -23,7 +23,9 @@ impl Pod {
             }
         }
         let mut total = sidecars;
-        spec.containers.iter().for_each(|container| total.add(&self.resized(container, &status.container_statuses)));
+        spec.containers
+            .iter()
+            .for_each(|container| total.add(&self.resized(container, &status.container_statuses)));
         total.raise(&starting);
         // In a template, a pod-level limit has yet to become the request, which it does where no container has one.
         for (resource, limit) in Exact::of(&spec.resources.limits).0 {
@@ -31,14 +33,19 @@ impl Pod {
         }
         total.0.extend(Exact::of(&spec.resources.requests).0);
         total.add(&Exact::of(&spec.overhead));
-        let amounts = total.0.into_iter().map(|(resource, exact)| (resource.clone(), resource.amount(Quantity(exact))));
+        let amounts = total
+            .0
+            .into_iter()
+            .map(|(resource, exact)| (resource.clone(), resource.amount(Quantity(exact))));
         amounts.chain([(Resource::PODS, 1)]).collect()
     }
 
     /// While a resize is under way, a container counts for the larger of what it has and what it wants.
     fn resized<'a>(&self, container: &'a Container, statuses: &'a [ContainerStatus]) -> Exact<'a> {
         let status = statuses.iter().find(|status| status.name == container.name);
-        let Some((actual, status)) = status.and_then(|status| Some((status.resources.as_ref()?, status))) else {
+        let Some((actual, status)) =
+            status.and_then(|status| Some((status.resources.as_ref()?, status)))
+        else {
             return Exact::asked(&container.resources);
         };
         let mut most = Exact::of(&actual.requests);
@@ -53,7 +60,11 @@ impl Pod {
 impl<'a> Exact<'a> {
     /// The API server validates quantities; one that it will refuse anyway counts for nothing.
     fn of(list: &'a ResourceList) -> Self {
-        Exact(list.iter().filter_map(|(resource, text)| Some((resource, text.0.parse::<Quantity>().ok()?.0))).collect())
+        Exact(
+            list.iter()
+                .filter_map(|(resource, text)| Some((resource, text.0.parse::<Quantity>().ok()?.0)))
+                .collect(),
+        )
     }
 
     /// A limit stands for a missing request, as it will once a template becomes a pod.
@@ -84,7 +95,10 @@ mod tests {
     use super::*;
 
     fn request(yaml: &str) -> String {
-        serde_yaml::from_str::<Pod>(yaml).unwrap().request().to_string()
+        serde_yaml::from_str::<Pod>(yaml)
+            .unwrap()
+            .request()
+            .to_string()
     }
 
     #[test]
@@ -109,8 +123,7 @@ mod tests {
 
     #[test]
     fn fractions_are_summed_before_they_are_rounded() {
-        let pod =
-            "spec: {containers: [{resources: {requests: {memory: 500m}}}, {resources: {requests: {memory: 500m}}}]}";
+        let pod = "spec: {containers: [{resources: {requests: {memory: 500m}}}, {resources: {requests: {memory: 500m}}}]}";
         assert_eq!(request(pod), "1 memory");
     }
 
@@ -123,6 +136,13 @@ mod tests {
                    containerStatuses: [{{name: a, resources: {{requests: {{cpu: 2}}}}}}]"
             ))
         };
-        assert_eq!([pod(1, "Deferred"), pod(4, "Deferred"), pod(64, "Infeasible")], ["2 cpu", "4 cpu", "2 cpu"]);
+        assert_eq!(
+            [
+                pod(1, "Deferred"),
+                pod(4, "Deferred"),
+                pod(64, "Infeasible")
+            ],
+            ["2 cpu", "4 cpu", "2 cpu"]
+        );
     }
 }

@@ -26,7 +26,10 @@ use crate::resources::{self, Resource};
 #[serde(rename_all = "camelCase")]
 pub struct ResourceTypeSpec {
     /// The resource's Kubernetes name, such as nvidia.com/gpu.
-    #[schemars(length(max = 317), regex(pattern = "^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9._-]*$"))]
+    #[schemars(
+        length(max = 317),
+        regex(pattern = "^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9._-]*$")
+    )]
     pub resource: String,
     /// Other names for it. In a pod they are renamed to the resource, with a warning.
     #[schemars(length(max = 16))]
@@ -81,8 +84,12 @@ pub struct ResourceTypeStatus {
 impl ResourceTypeSpec {
     pub fn to_core(&self) -> Result<resources::ResourceType, FieldError> {
         let resource = Resource::from(self.resource.as_str());
-        let amount =
-            |field, value: &Option<Scalar>| value.as_ref().map(|value| value.amount(field, &resource)).transpose();
+        let amount = |field, value: &Option<Scalar>| {
+            value
+                .as_ref()
+                .map(|value| value.amount(field, &resource))
+                .transpose()
+        };
         let minimum = amount("spec.minimumAllocation", &self.minimum_allocation)?.unwrap_or(0);
         let increment = amount("spec.increment", &self.increment)?.unwrap_or(0);
         let maximum = amount("spec.maximumAllocation", &self.maximum_allocation)?;
@@ -93,12 +100,27 @@ impl ResourceTypeSpec {
                 "is above spec.maximumAllocation",
             ));
         }
-        let aliases: Vec<_> = self.aliases.iter().map(|alias| Resource::from(alias.as_str())).collect();
-        if let Some(alias) =
-            aliases.iter().find(|alias| alias.is_bytes() || [Resource::CPU, Resource::PODS].contains(alias))
+        let aliases: Vec<_> = self
+            .aliases
+            .iter()
+            .map(|alias| Resource::from(alias.as_str()))
+            .collect();
+        if let Some(alias) = aliases
+            .iter()
+            .find(|alias| alias.is_bytes() || [Resource::CPU, Resource::PODS].contains(alias))
         {
-            return Err(FieldError::new("spec.aliases", alias, "is a resource of Kubernetes' own"));
+            return Err(FieldError::new(
+                "spec.aliases",
+                alias,
+                "is a resource of Kubernetes' own",
+            ));
         }
-        Ok(resources::ResourceType { resource, aliases, minimum, increment, maximum })
+        Ok(resources::ResourceType {
+            resource,
+            aliases,
+            minimum,
+            increment,
+            maximum,
+        })
     }
 }

@@ -16,7 +16,8 @@ pub const MAX_RESOURCES: usize = 64;
 /// The most pods in a gang, and slots in an ask.
 pub const MAX_GANG: usize = 5000;
 
-const QUANTITY: &str = r"([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE]\+?(1[0-8]|[0-9]))?";
+const QUANTITY: &str =
+    r"([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE]\+?(1[0-8]|[0-9]))?";
 const PERCENT: &str = r"(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%";
 const WEIGHT: &str = r"[0-9]{1,6}(\.[0-9]+)?w";
 pub(super) const DURATION: &str = "^([0-9]{1,9}(ms|[dhms]))+$";
@@ -54,11 +55,17 @@ pub(super) fn quantities(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub(super) fn shares(_: &mut SchemaGenerator) -> Schema {
-    with_default(per_resource(&scalar(&[PERCENT, WEIGHT, QUANTITY].join("|"))), &[PERCENT, WEIGHT].join("|"))
+    with_default(
+        per_resource(&scalar(&[PERCENT, WEIGHT, QUANTITY].join("|"))),
+        &[PERCENT, WEIGHT].join("|"),
+    )
 }
 
 pub(super) fn ceilings(_: &mut SchemaGenerator) -> Schema {
-    with_default(per_resource(&scalar(&[PERCENT, QUANTITY].join("|"))), PERCENT)
+    with_default(
+        per_resource(&scalar(&[PERCENT, QUANTITY].join("|"))),
+        PERCENT,
+    )
 }
 
 pub(super) fn number(_: &mut SchemaGenerator) -> Schema {
@@ -81,8 +88,14 @@ pub fn crds() -> Result<[Value; 3], serde_json::Error> {
             "metadata.name is the queue's path, so it must be root or start with root. (as in root.eng.ml)",
         ),
         rule(
-            &format!("self.metadata.name.matches('^[^.]{{1,63}}([.][^.]{{1,63}}){{0,{}}}$')", path::MAX_DEPTH - 1),
-            &format!("metadata.name may have at most {} levels, each of at most 63 characters", path::MAX_DEPTH),
+            &format!(
+                "self.metadata.name.matches('^[^.]{{1,63}}([.][^.]{{1,63}}){{0,{}}}$')",
+                path::MAX_DEPTH - 1
+            ),
+            &format!(
+                "metadata.name may have at most {} levels, each of at most 63 characters",
+                path::MAX_DEPTH
+            ),
         ),
         rule(
             "self.metadata.name == 'root' || !has(self.spec) || !has(self.spec.cluster)",
@@ -96,18 +109,26 @@ pub fn crds() -> Result<[Value; 3], serde_json::Error> {
         if !rules.is_empty() {
             schema["x-kubernetes-validations"] = rules.into();
             // Every field of a queue is optional, so its spec is too.
-            schema.as_object_mut().map(|schema| schema.remove("required"));
+            schema
+                .as_object_mut()
+                .map(|schema| schema.remove("required"));
             schema["properties"]["spec"]["default"] = json!({});
         }
         tidy(schema);
         Ok::<_, serde_json::Error>(crd)
     };
-    Ok([finish(Queue::crd(), &name_rules)?, finish(ResourceType::crd(), &[])?, finish(ContainerAsk::crd(), &[])?])
+    Ok([
+        finish(Queue::crd(), &name_rules)?,
+        finish(ResourceType::crd(), &[])?,
+        finish(ContainerAsk::crd(), &[])?,
+    ])
 }
 
 /// Drops what the derive adds that would have the API server store nulls, and unwraps the comments' lines.
 fn tidy(schema: &mut Value) {
-    let Some(fields) = schema.as_object_mut() else { return };
+    let Some(fields) = schema.as_object_mut() else {
+        return;
+    };
     fields.retain(|key, value| key != "nullable" && !value.is_null());
     if let Some(Value::Array(choices)) = fields.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());
@@ -130,39 +151,77 @@ pub fn check_fields(value: &Value, schema: &Value, field: &str) -> Result<(), Fi
         "boolean" => value.is_boolean(),
         _ => true,
     };
-    let shown = || value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let shown = || {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
     let beyond = |bound: &str, wrong: fn(&f64, &f64) -> bool| {
-        value.as_f64().zip(schema[bound].as_f64()).is_some_and(|(a, b)| wrong(&a, &b))
+        value
+            .as_f64()
+            .zip(schema[bound].as_f64())
+            .is_some_and(|(a, b)| wrong(&a, &b))
     };
     let longer = |length: Option<usize>, bound: &str| {
-        length.zip(schema[bound].as_u64()).is_some_and(|(length, most)| length as u64 > most)
+        length
+            .zip(schema[bound].as_u64())
+            .is_some_and(|(length, most)| length as u64 > most)
     };
     match value {
         Value::Null => Ok(()),
-        _ if !fits => Err(FieldError::new(field, shown(), format!("must be of type {kind}"))),
-        _ if schema["enum"].as_array().is_some_and(|choices| !choices.contains(value)) => {
-            Err(FieldError::new(field, shown(), format!("must be one of {}", schema["enum"])))
+        _ if !fits => Err(FieldError::new(
+            field,
+            shown(),
+            format!("must be of type {kind}"),
+        )),
+        _ if schema["enum"]
+            .as_array()
+            .is_some_and(|choices| !choices.contains(value)) =>
+        {
+            Err(FieldError::new(
+                field,
+                shown(),
+                format!("must be one of {}", schema["enum"]),
+            ))
         }
-        _ if beyond("minimum", f64::lt) => {
-            Err(FieldError::new(field, shown(), format!("must be at least {}", schema["minimum"])))
-        }
-        _ if beyond("maximum", f64::gt) => {
-            Err(FieldError::new(field, shown(), format!("must be at most {}", schema["maximum"])))
-        }
+        _ if beyond("minimum", f64::lt) => Err(FieldError::new(
+            field,
+            shown(),
+            format!("must be at least {}", schema["minimum"]),
+        )),
+        _ if beyond("maximum", f64::gt) => Err(FieldError::new(
+            field,
+            shown(),
+            format!("must be at most {}", schema["maximum"]),
+        )),
         _ if longer(value.as_array().map(Vec::len), "maxItems")
             || longer(value.as_object().map(Map::len), "maxProperties") =>
         {
-            Err(FieldError::new(field, shown(), "has more entries than are allowed"))
+            Err(FieldError::new(
+                field,
+                shown(),
+                "has more entries than are allowed",
+            ))
         }
-        Value::String(text) if longer(Some(text.len()), "maxLength") || !matches_pattern(text, schema) => {
-            Err(FieldError::new(field, shown(), "is not well formed; see `kubectl explain`"))
+        Value::String(text)
+            if longer(Some(text.len()), "maxLength") || !matches_pattern(text, schema) =>
+        {
+            Err(FieldError::new(
+                field,
+                shown(),
+                "is not well formed; see `kubectl explain`",
+            ))
         }
-        Value::Array(items) if kind == "array" => items
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, item)| check_fields(item, &schema["items"], &format!("{field}[{index}]"))),
+        Value::Array(items) if kind == "array" => {
+            items.iter().enumerate().try_for_each(|(index, item)| {
+                check_fields(item, &schema["items"], &format!("{field}[{index}]"))
+            })
+        }
         Value::Object(fields) if kind == "object" => fields.iter().try_for_each(|(name, value)| {
-            match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+            match schema["properties"]
+                .get(name)
+                .or(schema.get("additionalProperties"))
+            {
                 Some(schema) => check_fields(value, schema, &format!("{field}.{name}")),
                 None => Err(FieldError::new(field, name, "is not a field here")),
             }

@@ -28,8 +28,19 @@ fn string_keys(value: serde_yaml::Value) -> serde_yaml::Value {
     use serde_yaml::Value::{Mapping, Number, Sequence, String};
     match value {
         Mapping(fields) => {
-            let key = |key| if let Number(number) = key { String(number.to_string()) } else { key };
-            Mapping(fields.into_iter().map(|(name, value)| (key(name), string_keys(value))).collect())
+            let key = |key| {
+                if let Number(number) = key {
+                    String(number.to_string())
+                } else {
+                    key
+                }
+            };
+            Mapping(
+                fields
+                    .into_iter()
+                    .map(|(name, value)| (key(name), string_keys(value)))
+                    .collect(),
+            )
         }
         Sequence(items) => Sequence(items.into_iter().map(string_keys).collect()),
         other => other,
@@ -43,14 +54,24 @@ pub fn write(value: &impl serde::Serialize) -> Result<String, Error> {
         ["y", "n", "yes", "no", "on", "off"].contains(&word.to_lowercase().as_str())
             || (word.contains('_') && word.replace('_', "").parse::<f64>().is_ok())
     };
-    let quote = |word: &str| if misread(word) { format!("'{word}'") } else { word.to_owned() };
+    let quote = |word: &str| {
+        if misread(word) {
+            format!("'{word}'")
+        } else {
+            word.to_owned()
+        }
+    };
     let mut text = String::new();
     let mut block_indent = None;
     for line in serde_yaml::to_string(value)?.lines() {
         let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
-        block_indent = block_indent.filter(|outer| line.is_empty() || line.len() - line.trim_start().len() > *outer);
+        block_indent = block_indent
+            .filter(|outer| line.is_empty() || line.len() - line.trim_start().len() > *outer);
         text += indent;
-        let quoted = match rest.split_once(": ").or(rest.strip_suffix(':').map(|key| (key, ""))) {
+        let quoted = match rest
+            .split_once(": ")
+            .or(rest.strip_suffix(':').map(|key| (key, "")))
+        {
             _ if block_indent.is_some() => rest.to_owned(),
             Some((key, "")) => quote(key) + ":",
             Some((key, value)) => format!("{}: {}", quote(key), quote(value)),
@@ -58,9 +79,16 @@ pub fn write(value: &impl serde::Serialize) -> Result<String, Error> {
         };
         text.extend([&quoted, "\n"]);
         if block_indent.is_none()
-            && rest.rsplit(' ').next().is_some_and(|last| last.starts_with('|') && last.len() <= 3)
+            && rest
+                .rsplit(' ')
+                .next()
+                .is_some_and(|last| last.starts_with('|') && last.len() <= 3)
         {
-            block_indent = Some(if rest.starts_with('|') { indent.len().saturating_sub(2) } else { indent.len() });
+            block_indent = Some(if rest.starts_with('|') {
+                indent.len().saturating_sub(2)
+            } else {
+                indent.len()
+            });
         }
     }
     Ok(text)
@@ -74,9 +102,13 @@ mod tests {
 
     #[test]
     fn words_that_kubernetes_would_misread_are_quoted() {
-        let value = json!({"a": "no", "b": ["On", "1_000", "note"], "c": "x\nno\ny: n", "y": {"d": 1}});
+        let value =
+            json!({"a": "no", "b": ["On", "1_000", "note"], "c": "x\nno\ny: n", "y": {"d": 1}});
         let text = write(&value).unwrap();
-        assert_eq!(text, "a: 'no'\nb:\n- 'On'\n- '1_000'\n- note\nc: |-\n  x\n  no\n  y: n\n'y':\n  d: 1\n");
+        assert_eq!(
+            text,
+            "a: 'no'\nb:\n- 'On'\n- '1_000'\n- note\nc: |-\n  x\n  no\n  y: n\n'y':\n  d: 1\n"
+        );
         assert_eq!(objects(&text).unwrap(), [value]);
     }
 }

@@ -54,7 +54,10 @@ impl Move {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let (client, namespace) = target.connect().await?;
         let name = self.queue.or(self.to).unwrap_or_default();
-        let queue = match Api::<DeserializeGuard<Queue>>::all(client.clone()).list(&ListParams::default()).await {
+        let queue = match Api::<DeserializeGuard<Queue>>::all(client.clone())
+            .list(&ListParams::default())
+            .await
+        {
             Ok(queues) => {
                 let mut model = Model::default();
                 queues.into_iter().for_each(|queue| queue.put(&mut model));
@@ -71,25 +74,50 @@ impl Move {
             }
             Err(error) => return Err(error.into()),
         };
-        let pods = self.which.mark(&client, &namespace, keys::ASSIGNED_QUEUE, &queue).await?;
-        print(&format!("Moved {} ({} pods) to {queue}.\n", self.which.app, pods.len()))
+        let pods = self
+            .which
+            .mark(&client, &namespace, keys::ASSIGNED_QUEUE, &queue)
+            .await?;
+        print(&format!(
+            "Moved {} ({} pods) to {queue}.\n",
+            self.which.app,
+            pods.len()
+        ))
     }
 }
 
 impl Priority {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let (client, namespace) = target.connect().await?;
-        let pods = self.which.mark(&client, &namespace, keys::ASSIGNED_PRIORITY, &self.priority.to_string()).await?;
-        print(&format!("Set the priority of {} ({} pods) to {}.\n", self.which.app, pods.len(), self.priority))
+        let pods = self
+            .which
+            .mark(
+                &client,
+                &namespace,
+                keys::ASSIGNED_PRIORITY,
+                &self.priority.to_string(),
+            )
+            .await?;
+        print(&format!(
+            "Set the priority of {} ({} pods) to {}.\n",
+            self.which.app,
+            pods.len(),
+            self.priority
+        ))
     }
 }
 
 impl Kill {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let (client, namespace) = target.connect().await?;
-        let pods = self.which.mark(&client, &namespace, keys::KILLED, "true").await?;
-        if let Some(owner) =
-            pods.iter().filter_map(Pod::controller).find(|owner| !["Job", "Pod"].contains(&owner.kind.as_str()))
+        let pods = self
+            .which
+            .mark(&client, &namespace, keys::KILLED, "true")
+            .await?;
+        if let Some(owner) = pods
+            .iter()
+            .filter_map(Pod::controller)
+            .find(|owner| !["Job", "Pod"].contains(&owner.kind.as_str()))
         {
             eprintln!(
                 "warning: {} {:?} may create its pods again; delete it, or what owns it, to end it for good",
@@ -97,13 +125,23 @@ impl Kill {
                 owner.name
             );
         }
-        print(&format!("Killed {} ({} pods). The operator deletes them.\n", self.which.app, pods.len()))
+        print(&format!(
+            "Killed {} ({} pods). The operator deletes them.\n",
+            self.which.app,
+            pods.len()
+        ))
     }
 }
 
 impl Which {
     /// Sets an annotation on every pod of the application, ended ones included, and returns them.
-    async fn mark(&self, client: &Client, namespace: &str, key: &str, value: &str) -> Result<Vec<Pod>> {
+    async fn mark(
+        &self,
+        client: &Client,
+        namespace: &str,
+        key: &str,
+        value: &str,
+    ) -> Result<Vec<Pod>> {
         let first = self.pods(client, namespace).await?;
         ensure!(
             first.iter().any(|pod| !pod.has_ended()),
@@ -124,7 +162,14 @@ impl Which {
                 for pod in &pods {
                     let metadata = json!({"uid": pod.metadata.uid, "labels": {keys::ADMINISTERED: "true"}, "annotations": {key: value}});
                     let path = crate::cluster::pod_path(namespace, pod.name()) + query;
-                    match patch(client, &path, PatchKind::Merge, &json!({"metadata": metadata})).await {
+                    match patch(
+                        client,
+                        &path,
+                        PatchKind::Merge,
+                        &json!({"metadata": metadata}),
+                    )
+                    .await
+                    {
                         Err(error) if status_code(&error) != Some(404) => {
                             return Err(anyhow!("{}", ours_in(&describe(&error))));
                         }
@@ -134,20 +179,39 @@ impl Which {
             }
             pods = self.pods(client, namespace).await?;
         }
-        bail!("new pods of {} keep coming without the change; run this again", self.app)
+        bail!(
+            "new pods of {} keep coming without the change; run this again",
+            self.app
+        )
     }
 
     /// Its driver first and then by age, since new pods follow the first of them.
     async fn pods(&self, client: &Client, namespace: &str) -> Result<Vec<Pod>> {
-        let mut pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&ListParams::default()).await?.items;
+        let mut pods = Api::<Pod>::namespaced(client.clone(), namespace)
+            .list(&ListParams::default())
+            .await?
+            .items;
         let user = |pod: &Pod| pod.annotation(keys::USER).map(str::to_owned);
         pods.retain(|pod| {
-            let app = pod.tenancy(path::ROOT.into(), std::sync::Arc::default(), user(pod).is_some()).app;
+            let app = pod
+                .tenancy(
+                    path::ROOT.into(),
+                    std::sync::Arc::default(),
+                    user(pod).is_some(),
+                )
+                .app;
             app == self.app && (self.user.is_none() || user(pod) == self.user)
         });
-        let users: std::collections::BTreeSet<_> =
-            pods.iter().filter(|pod| !pod.has_ended()).filter_map(user).collect();
-        ensure!(users.len() < 2, "users {users:?} each have an application {:?}; choose one with --user", self.app);
+        let users: std::collections::BTreeSet<_> = pods
+            .iter()
+            .filter(|pod| !pod.has_ended())
+            .filter_map(user)
+            .collect();
+        ensure!(
+            users.len() < 2,
+            "users {users:?} each have an application {:?}; choose one with --user",
+            self.app
+        );
         pods.retain(|pod| user(pod).is_none_or(|user| users.is_empty() || users.contains(&user)));
         pods.sort_by_key(|pod| (!pod.is_driver(), markers::submitted(&pod.metadata)));
         Ok(pods)

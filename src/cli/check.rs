@@ -54,11 +54,24 @@ struct Outcome {
 
 impl Check {
     pub(super) async fn run(self, target: &Target) -> Result<ExitCode> {
-        let (shapes, node_files): (Vec<_>, Vec<_>) = self.nodes.iter().partition(|nodes| nodes.contains('='));
-        let files = self.files.iter().cloned().chain(node_files.into_iter().map(PathBuf::from));
-        let manifests = Manifests::read(files.map(|file| read_objects(&file)).collect::<Result<Vec<_>>>()?.concat())?;
+        let (shapes, node_files): (Vec<_>, Vec<_>) =
+            self.nodes.iter().partition(|nodes| nodes.contains('='));
+        let files = self
+            .files
+            .iter()
+            .cloned()
+            .chain(node_files.into_iter().map(PathBuf::from));
+        let manifests = Manifests::read(
+            files
+                .map(|file| read_objects(&file))
+                .collect::<Result<Vec<_>>>()?
+                .concat(),
+        )?;
         if !manifests.errors.is_empty() {
-            manifests.errors.iter().for_each(|error| eprintln!("error: {}", clean(error)));
+            manifests
+                .errors
+                .iter()
+                .for_each(|error| eprintln!("error: {}", clean(error)));
             return Ok(ExitCode::FAILURE);
         }
         let count = manifests.queues.len() + manifests.resource_types.len() + manifests.asks.len();
@@ -68,44 +81,81 @@ impl Check {
             manifests.others
         );
         let mut outcome = if self.live {
-            compare(&manifests, &mut Live::load(&target.connect().await?.0).await?.mirror.lock())
+            compare(
+                &manifests,
+                &mut Live::load(&target.connect().await?.0).await?.mirror.lock(),
+            )
         } else {
             let mut model = Model::default();
             for (index, shape) in shapes.into_iter().enumerate() {
                 nodes(index, shape)?.for_each(|node| model.core.update_node(node));
             }
             manifests.apply(&mut model);
-            Outcome { rows: report::rows(&model.core), errors: manifests.refused_asks(&model), ..Outcome::default() }
+            Outcome {
+                rows: report::rows(&model.core),
+                errors: manifests.refused_asks(&model),
+                ..Outcome::default()
+            }
         };
-        let has_nodes = outcome.rows.first().is_some_and(|root| !root.total.ceiling.is_empty());
+        let has_nodes = outcome
+            .rows
+            .first()
+            .is_some_and(|root| !root.total.ceiling.is_empty());
         for row in &mut outcome.rows {
-            row.findings.retain(|(kind, _)| has_nodes || kind != "UnknownResource");
-            let held = row.findings.iter().filter(|_| row.state == "NotReady").take(1);
-            outcome.errors.extend(held.map(|(kind, message)| format!("Queue {}: {kind}: {message}", row.path)));
+            row.findings
+                .retain(|(kind, _)| has_nodes || kind != "UnknownResource");
+            let held = row
+                .findings
+                .iter()
+                .filter(|_| row.state == "NotReady")
+                .take(1);
+            outcome.errors.extend(
+                held.map(|(kind, message)| format!("Queue {}: {kind}: {message}", row.path)),
+            );
         }
-        let warned = outcome.rows.iter().any(|row| !row.findings.is_empty()) || !outcome.not_admitted.is_empty();
+        let warned = outcome.rows.iter().any(|row| !row.findings.is_empty())
+            || !outcome.not_admitted.is_empty();
         let items = report::queues_listing(&outcome.rows, false).items;
         let data = json!({"items": items, "changes": outcome.changes, "notAdmitted": outcome.not_admitted, "errors": outcome.errors});
-        self.output.print(&data, || self.text(&outcome, count, has_nodes))?;
-        outcome.errors.iter().for_each(|error| eprintln!("error: {}", clean(error)));
-        Ok(ExitCode::from(u8::from(!outcome.errors.is_empty() || (self.strict && warned))))
+        self.output
+            .print(&data, || self.text(&outcome, count, has_nodes))?;
+        outcome
+            .errors
+            .iter()
+            .for_each(|error| eprintln!("error: {}", clean(error)));
+        Ok(ExitCode::from(u8::from(
+            !outcome.errors.is_empty() || (self.strict && warned),
+        )))
     }
 
     fn text(&self, outcome: &Outcome, count: usize, has_nodes: bool) -> String {
-        let mut text = if has_nodes { check::shares_table(&outcome.rows) + "\n" } else { String::new() };
+        let mut text = if has_nodes {
+            check::shares_table(&outcome.rows) + "\n"
+        } else {
+            String::new()
+        };
         let mut section = |title: &str, lines: &[String], most: usize| {
-            writeln!(text, "{title}{}", if lines.is_empty() { " none" } else { "" }).ok();
-            lines.iter().take(most).for_each(|line| text.extend(["  ", &clean(line), "\n"]));
+            writeln!(
+                text,
+                "{title}{}",
+                if lines.is_empty() { " none" } else { "" }
+            )
+            .ok();
+            lines
+                .iter()
+                .take(most)
+                .for_each(|line| text.extend(["  ", &clean(line), "\n"]));
             lines
                 .len()
                 .checked_sub(most)
                 .filter(|more| *more > 0)
                 .map(|more| writeln!(text, "  and {more} more; -o json lists all"));
         };
-        let findings = outcome
-            .rows
-            .iter()
-            .flat_map(|row| row.findings.iter().map(|(kind, message)| format!("{}: {kind}: {message}", row.path)));
+        let findings = outcome.rows.iter().flat_map(|row| {
+            row.findings
+                .iter()
+                .map(|(kind, message)| format!("{}: {kind}: {message}", row.path))
+        });
         section("Warnings:", &findings.collect::<Vec<_>>(), usize::MAX);
         if self.live {
             section("Changes:", &outcome.changes, usize::MAX);
@@ -119,7 +169,11 @@ impl Check {
             writeln!(
                 text,
                 "{count} objects are valid.{}",
-                if has_nodes { "" } else { " Pass --nodes or --live to see what each queue would get." }
+                if has_nodes {
+                    ""
+                } else {
+                    " Pass --nodes or --live to see what each queue would get."
+                }
             )
             .ok();
         }
@@ -132,10 +186,20 @@ fn compare(manifests: &Manifests, model: &mut Model) -> Outcome {
     let edited = manifests.queues.iter().filter_map(|queue| {
         let name = queue.metadata.name.as_deref()?;
         let [old, new] = [&model.queues.get(name)?.spec, &queue.spec].map(|spec| json!(spec));
-        let fields = [&old, &new].into_iter().filter_map(|spec| spec.as_object()).flat_map(serde_json::Map::keys);
-        let fields: std::collections::BTreeSet<_> =
-            fields.filter(|field| old[field] != new[field]).map(String::as_str).collect();
-        (!fields.is_empty()).then(|| format!("{name}: edits spec.{}", Vec::from_iter(fields).join(", spec.")))
+        let fields = [&old, &new]
+            .into_iter()
+            .filter_map(|spec| spec.as_object())
+            .flat_map(serde_json::Map::keys);
+        let fields: std::collections::BTreeSet<_> = fields
+            .filter(|field| old[field] != new[field])
+            .map(String::as_str)
+            .collect();
+        (!fields.is_empty()).then(|| {
+            format!(
+                "{name}: edits spec.{}",
+                Vec::from_iter(fields).join(", spec.")
+            )
+        })
     });
     let mut changes: Vec<_> = edited.collect();
     manifests.apply(model);
@@ -150,29 +214,49 @@ fn compare(manifests: &Manifests, model: &mut Model) -> Outcome {
                 "{}/{} ({}): {reason}",
                 work.spec.namespace,
                 work.spec.name,
-                if work.is_waiting() { "waiting" } else { "running" }
+                if work.is_waiting() {
+                    "waiting"
+                } else {
+                    "running"
+                }
             ))
         });
     let mut not_admitted: Vec<_> = refused.collect();
     not_admitted.sort();
-    Outcome { rows, changes, not_admitted, errors: manifests.refused_asks(model) }
+    Outcome {
+        rows,
+        changes,
+        not_admitted,
+        errors: manifests.refused_asks(model),
+    }
 }
 
 /// Reads `4xcpu=32,memory=128Gi,label:pool=a100`.
 fn nodes(index: usize, text: &str) -> Result<impl Iterator<Item = NodeSpec>> {
-    let counted = text.split_once(['x', ':']).and_then(|(count, rest)| Some((count.trim().parse().ok()?, rest)));
+    let counted = text
+        .split_once(['x', ':'])
+        .and_then(|(count, rest)| Some((count.trim().parse().ok()?, rest)));
     let (count, rest): (usize, _) = counted.unwrap_or((1, text));
-    ensure!(count <= MOST_NODES, "--nodes: {count} is over the limit of {MOST_NODES}");
-    let (mut node, mut quantities) =
-        (NodeSpec::default(), Quantities::from([(Resource::PODS.to_string(), Scalar("110".into()))]));
+    ensure!(
+        count <= MOST_NODES,
+        "--nodes: {count} is over the limit of {MOST_NODES}"
+    );
+    let (mut node, mut quantities) = (
+        NodeSpec::default(),
+        Quantities::from([(Resource::PODS.to_string(), Scalar("110".into()))]),
+    );
     for entry in rest.split(',').map(str::trim) {
-        let (name, value) =
-            entry.split_once('=').ok_or_else(|| anyhow::anyhow!("--nodes: {entry:?} is not NAME=VALUE"))?;
+        let (name, value) = entry
+            .split_once('=')
+            .ok_or_else(|| anyhow::anyhow!("--nodes: {entry:?} is not NAME=VALUE"))?;
         match name.strip_prefix("label:") {
             Some(key) => drop(node.labels.insert(key.into(), value.into())),
             None => drop(quantities.insert(name.into(), Scalar(value.into()))),
         }
     }
     node.allocatable = amounts("--nodes", &quantities)?;
-    Ok((0..count).map(move |number| NodeSpec { name: format!("given-{index}-{number}").into(), ..node.clone() }))
+    Ok((0..count).map(move |number| NodeSpec {
+        name: format!("given-{index}-{number}").into(),
+        ..node.clone()
+    }))
 }

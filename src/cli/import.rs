@@ -20,10 +20,21 @@ pub struct Import {
 impl Import {
     pub fn run(self) -> Result<ExitCode> {
         let imported = yarn::import(&self.paths)?;
-        let notes: String = imported.notes.iter().flat_map(|note| [clean(&note.to_string()), "\n".into()]).collect();
+        let notes: String = imported
+            .notes
+            .iter()
+            .flat_map(|note| [clean(&note.to_string()), "\n".into()])
+            .collect();
         eprint!("{notes}");
-        let dropped = imported.notes.iter().filter(|note| note.kind == yarn::NoteKind::Dropped).count();
-        anyhow::ensure!(!self.strict || dropped == 0, "{dropped} settings do not carry over, and --strict is set");
+        let dropped = imported
+            .notes
+            .iter()
+            .filter(|note| note.kind == yarn::NoteKind::Dropped)
+            .count();
+        anyhow::ensure!(
+            !self.strict || dropped == 0,
+            "{dropped} settings do not carry over, and --strict is set"
+        );
         print(&imported.to_yaml()?)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -15,7 +15,9 @@ use super::{
 use crate::{
     Map,
     api::{Pod, Queue, id_of, keys},
-    cluster::{Mirror, Model, NAME, Scope, WatchError, model::Tracked, now, saved_nodes, status_code},
+    cluster::{
+        Mirror, Model, NAME, Scope, WatchError, model::Tracked, now, saved_nodes, status_code,
+    },
     queues::path,
     report::{self, AppRow, QueueRow},
     web,
@@ -32,7 +34,10 @@ pub struct Live {
 
 impl Live {
     pub async fn load(client: &Client) -> Result<Live, WatchError> {
-        let webhooks = Api::<MutatingWebhookConfiguration>::all(client.clone()).get_metadata(NAME).await.ok();
+        let webhooks = Api::<MutatingWebhookConfiguration>::all(client.clone())
+            .get_metadata(NAME)
+            .await
+            .ok();
         let home = webhooks
             .and_then(|found| found.annotations().get("yarnq.io/namespace").cloned())
             .unwrap_or_else(|| "yarnq-system".into());
@@ -40,7 +45,10 @@ impl Live {
         mirror.load(client, Scope::Observer, &mut watches).await?;
         let memory = saved_nodes::load(client, &home).await.unwrap_or_default();
         mirror.lock().core.recall_nodes(memory);
-        Ok(Live { mirror, _watches: watches })
+        Ok(Live {
+            mirror,
+            _watches: watches,
+        })
     }
 
     /// `None` if the caller may not read the whole cluster.
@@ -65,15 +73,25 @@ pub fn model_of(pods: &[Pod]) -> Model {
 
 /// Whether reading every pod would take more than a moment. `None` if the caller may not.
 pub async fn has_many_pods(client: &Client) -> Result<Option<bool>, kube::Error> {
-    match Api::<Pod>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await {
-        Ok(sample) => Ok(Some(sample.metadata.remaining_item_count.unwrap_or(0) >= MOST_PODS_COUNTED)),
+    match Api::<Pod>::all(client.clone())
+        .list_metadata(&ListParams::default().limit(1))
+        .await
+    {
+        Ok(sample) => Ok(Some(
+            sample.metadata.remaining_item_count.unwrap_or(0) >= MOST_PODS_COUNTED,
+        )),
         Err(error) if status_code(&error) == Some(403) => Ok(None),
         Err(error) => Err(error),
     }
 }
 
 async fn queue_statuses(client: &Client) -> Result<Vec<QueueRow>, kube::Error> {
-    Ok(report::from_statuses(&Api::<Queue>::all(client.clone()).list(&ListParams::default()).await?.items))
+    Ok(report::from_statuses(
+        &Api::<Queue>::all(client.clone())
+            .list(&ListParams::default())
+            .await?
+            .items,
+    ))
 }
 
 #[derive(clap::Args)]
@@ -88,23 +106,34 @@ impl Queues {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let (client, _) = target.connect().await?;
         let countable = has_many_pods(&client).await? == Some(false);
-        let live = if countable { Live::load_if_allowed(&client).await? } else { None };
+        let live = if countable {
+            Live::load_if_allowed(&client).await?
+        } else {
+            None
+        };
         let mut rows = match live {
             Some(live) => report::rows(&live.mirror.lock().core),
-            None => queue_statuses(&client).await.map_err(|error| WatchError::of_request("queues", &error))?,
+            None => queue_statuses(&client)
+                .await
+                .map_err(|error| WatchError::of_request("queues", &error))?,
         };
         if let Some(name) = &self.queue {
             rows.retain(|row| is_named(&row.path, name));
             anyhow::ensure!(!rows.is_empty(), "there is no queue {name:?}");
         }
-        self.output.listing(report::queues_listing(&rows, self.output.is_wide()))
+        self.output
+            .listing(report::queues_listing(&rows, self.output.is_wide()))
     }
 }
 
 /// Whether `queue`, or an ancestor, is called `name` in full or by its ending.
 fn is_named(queue: &str, name: &str) -> bool {
     let mut lineage = std::iter::successors(Some(queue), |queue| path::parent(queue));
-    lineage.any(|queue| queue.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
+    lineage.any(|queue| {
+        queue
+            .strip_suffix(name)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    })
 }
 
 #[derive(clap::Args)]
@@ -116,7 +145,10 @@ pub struct Nodes {
 impl Nodes {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let live = Live::load(&target.connect().await?.0).await?;
-        self.output.listing(report::nodes_listing(&live.mirror.lock().core, self.output.is_wide()))
+        self.output.listing(report::nodes_listing(
+            &live.mirror.lock().core,
+            self.output.is_wide(),
+        ))
     }
 }
 
@@ -136,10 +168,14 @@ impl Apps {
     pub(super) async fn run(self, target: &Target) -> Result<()> {
         let (client, namespace) = target.connect().await?;
         let wanted = |within: &str, queue: &str| {
-            (self.all_namespaces || within == namespace) && self.queue.as_ref().is_none_or(|name| is_named(queue, name))
+            (self.all_namespaces || within == namespace)
+                && self.queue.as_ref().is_none_or(|name| is_named(queue, name))
         };
-        let live =
-            if self.all_namespaces { Some(Live::load(&client).await?) } else { Live::load_if_allowed(&client).await? };
+        let live = if self.all_namespaces {
+            Some(Live::load(&client).await?)
+        } else {
+            Live::load_if_allowed(&client).await?
+        };
         if let Some(live) = live {
             let core = &live.mirror.lock().core;
             let reason = |row: &AppRow| row.reason(core).map(|reason| reason.to_string());
@@ -150,11 +186,20 @@ impl Apps {
                 reason,
             ));
         }
-        let pods = Api::<Pod>::namespaced(client.clone(), &namespace).list(&ListParams::default()).await?.items;
+        let pods = Api::<Pod>::namespaced(client.clone(), &namespace)
+            .list(&ListParams::default())
+            .await?
+            .items;
         let model = model_of(&pods);
-        let notes: Map<_, _> =
-            pods.iter().filter_map(|pod| Some((id_of(&pod.metadata), pod.annotation(keys::WAITING)?))).collect();
-        let reason = |row: &AppRow| notes.get(&row.first_waiting?).map(|note| (*note).to_owned());
+        let notes: Map<_, _> = pods
+            .iter()
+            .filter_map(|pod| Some((id_of(&pod.metadata), pod.annotation(keys::WAITING)?)))
+            .collect();
+        let reason = |row: &AppRow| {
+            notes
+                .get(&row.first_waiting?)
+                .map(|note| (*note).to_owned())
+        };
         self.output.listing(report::apps_listing(
             &model.core,
             &report::apps(&model.core, wanted),
@@ -190,7 +235,11 @@ impl Top {
                 let size = terminal_size::terminal_size()
                     .filter(|_| terminal)
                     .map(|(width, height)| (usize::from(width.0), usize::from(height.0)));
-                let text = top(&live.mirror.lock(), namespace, size.map_or(usize::MAX, |(_, height)| height));
+                let text = top(
+                    &live.mirror.lock(),
+                    namespace,
+                    size.map_or(usize::MAX, |(_, height)| height),
+                );
                 print(&match size {
                     // Each line is drawn over the last, since clearing the screen first would flicker.
                     Some((width, _)) => {
@@ -213,18 +262,34 @@ impl Top {
 /// The busiest queues and applications that fit in `height` lines.
 fn top(model: &Model, namespace: Option<&str>, height: usize) -> String {
     let core = &model.core;
-    let (mut queues, mut apps) =
-        (report::rows(core), report::apps(core, |within, _| namespace.is_none_or(|namespace| namespace == within)));
+    let (mut queues, mut apps) = (
+        report::rows(core),
+        report::apps(core, |within, _| {
+            namespace.is_none_or(|namespace| namespace == within)
+        }),
+    );
     if queues.len() > height / 2 {
         queues.retain(|row| row.running_pods + row.waiting_pods > 0);
     }
-    let cluster = queues.first().map(|root| root.total.ceiling.clone()).unwrap_or_default();
-    apps.sort_by_cached_key(|row| std::cmp::Reverse(crate::resources::Ratio::dominant(&row.app.used, &cluster)));
-    let queues: String = report::queues_listing(&queues, false).text().split_inclusive('\n').take(height / 2).collect();
+    let cluster = queues
+        .first()
+        .map(|root| root.total.ceiling.clone())
+        .unwrap_or_default();
+    apps.sort_by_cached_key(|row| {
+        std::cmp::Reverse(crate::resources::Ratio::dominant(&row.app.used, &cluster))
+    });
+    let queues: String = report::queues_listing(&queues, false)
+        .text()
+        .split_inclusive('\n')
+        .take(height / 2)
+        .collect();
     apps.truncate(height.saturating_sub(queues.lines().count() + 3));
     format!(
         "{queues}\n{}",
-        report::apps_listing(core, &apps, false, |row| row.reason(core).map(|reason| reason.to_string())).text()
+        report::apps_listing(core, &apps, false, |row| row
+            .reason(core)
+            .map(|reason| reason.to_string()))
+        .text()
     )
 }
 
@@ -244,7 +309,10 @@ impl Ui {
         let listener = tokio::net::TcpListener::bind(self.addr)
             .await
             .with_context(|| format!("cannot listen on {}", self.addr))?;
-        print(&format!("Serving http://{} until Ctrl-C.\n", listener.local_addr()?))?;
+        print(&format!(
+            "Serving http://{} until Ctrl-C.\n",
+            listener.local_addr()?
+        ))?;
         tokio::select! {
             outcome = web::serve(listener, live.mirror.clone(), self.allow_host) => Ok(outcome?),
             () = stopped()? => Ok(()),

@@ -82,43 +82,76 @@ impl Target {
     /// A client, and the namespace to work in.
     async fn connect(&self) -> Result<(kube::Client, String)> {
         let client = connect(&self.connection).await?;
-        let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        let namespace = self
+            .namespace
+            .clone()
+            .unwrap_or_else(|| client.default_namespace().into());
         Ok((client, namespace))
     }
 }
 
 pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match words.first().and_then(|word| Path::new(word).file_stem()?.to_str()) {
-        Some("kubectl_complete-yarnq") => completion::for_kubectl(Arguments::command(), &words[1..]),
+    let outcome = match words
+        .first()
+        .and_then(|word| Path::new(word).file_stem()?.to_str())
+    {
+        Some("kubectl_complete-yarnq") => {
+            completion::for_kubectl(Arguments::command(), &words[1..])
+        }
         name => {
-            let command =
-                Arguments::command().bin_name(if name == Some("kubectl-yarnq") { "kubectl yarnq" } else { "yarnq" });
-            let arguments =
-                Arguments::from_arg_matches(&command.get_matches_from(&words)).unwrap_or_else(|error| error.exit());
+            let command = Arguments::command().bin_name(if name == Some("kubectl-yarnq") {
+                "kubectl yarnq"
+            } else {
+                "yarnq"
+            });
+            let arguments = Arguments::from_arg_matches(&command.get_matches_from(&words))
+                .unwrap_or_else(|error| error.exit());
             start(arguments)
         }
     };
     match outcome {
         Ok(code) => code,
         Err(error)
-            if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let message = error.downcast_ref::<kube::Error>().map_or_else(|| format!("{error:#}"), describe);
-            eprintln!("error: {}", message.lines().map(clean).collect::<Vec<_>>().join("\n"));
+            let message = error
+                .downcast_ref::<kube::Error>()
+                .map_or_else(|| format!("{error:#}"), describe);
+            eprintln!(
+                "error: {}",
+                message.lines().map(clean).collect::<Vec<_>>().join("\n")
+            );
             ExitCode::FAILURE
         }
     }
 }
 
-fn start(Arguments { command, connection, namespace }: Arguments) -> Result<ExitCode> {
+fn start(
+    Arguments {
+        command,
+        connection,
+        namespace,
+    }: Arguments,
+) -> Result<ExitCode> {
     // A few threads are plenty for a model behind one lock, and each costs memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    let outcome = runtime.block_on(dispatch(command, &Target { connection, namespace }));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(dispatch(
+        command,
+        &Target {
+            connection,
+            namespace,
+        },
+    ));
     runtime.shutdown_background();
     outcome
 }
@@ -139,15 +172,24 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
         #[cfg(feature = "sandbox")]
         Command::Sandbox(command) => command.run().await?,
         Command::Run(mut options) => {
-            let filter = EnvFilter::try_from_env("YARNQ_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
+            let filter =
+                EnvFilter::try_from_env("YARNQ_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
             tracing_subscriber::fmt()
                 .json()
                 .flatten_event(true)
                 .with_env_filter(filter)
                 .with_writer(std::io::stderr)
                 .init();
-            options.namespace = target.namespace.clone().unwrap_or_else(|| "yarnq-system".into());
-            Box::pin(operator::run(connect(&target.connection).await?, options, stopped()?)).await?;
+            options.namespace = target
+                .namespace
+                .clone()
+                .unwrap_or_else(|| "yarnq-system".into());
+            Box::pin(operator::run(
+                connect(&target.connection).await?,
+                options,
+                stopped()?,
+            ))
+            .await?;
         }
         Command::ReleaseAll => release_all::run(&connect(&target.connection).await?).await?,
         Command::Completion(command) => command.run(Arguments::command())?,
@@ -157,8 +199,11 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
 
 /// Completes on Ctrl-C, on SIGTERM, or when the terminal closes.
 fn stopped() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate, mut hangup) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let (mut interrupt, mut terminate, mut hangup) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

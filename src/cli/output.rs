@@ -24,7 +24,12 @@ pub enum Format {
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
     /// The output format
-    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     pub format: Format,
 }
 
@@ -34,7 +39,10 @@ impl Output {
     }
 
     pub fn listing(self, mut listing: Listing) -> Result<()> {
-        self.print(&json!({"items": std::mem::take(&mut listing.items)}), || listing.text())
+        self.print(
+            &json!({"items": std::mem::take(&mut listing.items)}),
+            || listing.text(),
+        )
     }
 
     pub fn print(self, data: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {
@@ -56,14 +64,22 @@ pub fn print(text: &str) -> Result<()> {
 pub fn read_objects(path: &Path) -> Result<Vec<Value>> {
     let context = || format!("cannot read {}", path.display());
     if path.is_dir() {
-        let mut files: Vec<_> =
-            std::fs::read_dir(path).with_context(context)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+        let mut files: Vec<_> = std::fs::read_dir(path)
+            .with_context(context)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<_>>()?;
         files.retain(|file| {
             file.is_file()
-                && file.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
+                && file.extension().is_some_and(|ending| {
+                    ["yaml", "yml", "json"].iter().any(|known| ending == *known)
+                })
         });
         files.sort();
-        return Ok(files.iter().map(|file| read_objects(file)).collect::<Result<Vec<_>>>()?.concat());
+        return Ok(files
+            .iter()
+            .map(|file| read_objects(file))
+            .collect::<Result<Vec<_>>>()?
+            .concat());
     }
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
@@ -71,9 +87,21 @@ pub fn read_objects(path: &Path) -> Result<Vec<Value>> {
         Box::new(std::fs::File::open(path).with_context(context)?)
     };
     let mut bytes = Vec::new();
-    source.take(MAX_INPUT + 1).read_to_end(&mut bytes).with_context(context)?;
-    ensure!(bytes.len() as u64 <= MAX_INPUT, "{} is over the limit of {} MiB", path.display(), MAX_INPUT >> 20);
+    source
+        .take(MAX_INPUT + 1)
+        .read_to_end(&mut bytes)
+        .with_context(context)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_INPUT,
+        "{} is over the limit of {} MiB",
+        path.display(),
+        MAX_INPUT >> 20
+    );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "{} is not UTF-8; save it as that", path.display());
+    ensure!(
+        !malformed,
+        "{} is not UTF-8; save it as that",
+        path.display()
+    );
     yaml::objects(&text).with_context(context)
 }

@@ -26,16 +26,34 @@ const PASSES: usize = 40;
 pub async fn run(client: &Client) -> Result<()> {
     // The validating webhook goes first: alone, it would refuse every pod for lacking the gate.
     let params = DeleteParams::default();
-    gone(Api::<ValidatingWebhookConfiguration>::all(client.clone()).delete(NAME, &params).await)?;
-    gone(Api::<MutatingWebhookConfiguration>::all(client.clone()).delete(NAME, &params).await)?;
-    gone(Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).delete(NAME, &params).await)?;
+    gone(
+        Api::<ValidatingWebhookConfiguration>::all(client.clone())
+            .delete(NAME, &params)
+            .await,
+    )?;
+    gone(
+        Api::<MutatingWebhookConfiguration>::all(client.clone())
+            .delete(NAME, &params)
+            .await,
+    )?;
+    gone(
+        Api::<ValidatingAdmissionPolicyBinding>::all(client.clone())
+            .delete(NAME, &params)
+            .await,
+    )?;
     let (mut released, mut failure) = (0, None);
     for _ in 0..PASSES {
         tokio::time::sleep(BETWEEN_PASSES).await;
-        let (mut params, mut found) = (ListParams::default().fields("spec.nodeName=").limit(500), false);
+        let (mut params, mut found) = (
+            ListParams::default().fields("spec.nodeName=").limit(500),
+            false,
+        );
         loop {
             let page = Api::<Pod>::all(client.clone()).list(&params).await?;
-            let gated = page.items.iter().filter(|pod| pod.is_gated() && !pod.has_ended());
+            let gated = page
+                .items
+                .iter()
+                .filter(|pod| pod.is_gated() && !pod.has_ended());
             for outcome in stream::iter(gated)
                 .map(|pod| ungate(client, pod.namespace(), pod.name()))
                 .buffer_unordered(WRITERS)
@@ -59,10 +77,15 @@ pub async fn run(client: &Client) -> Result<()> {
     }
     bail!(
         "released {released} pods, but some are still gated: {}",
-        failure.as_ref().map_or_else(|| "new ones keep coming".into(), describe)
+        failure
+            .as_ref()
+            .map_or_else(|| "new ones keep coming".into(), describe)
     )
 }
 
 fn gone<T>(outcome: Result<T, kube::Error>) -> Result<(), kube::Error> {
-    outcome.err().filter(|error| status_code(error) != Some(404)).map_or(Ok(()), Err)
+    outcome
+        .err()
+        .filter(|error| status_code(error) != Some(404))
+        .map_or(Ok(()), Err)
 }

@@ -35,8 +35,13 @@ impl Sandbox {
     }
 
     async fn play(self) -> Result<()> {
-        let (programs, yarnq) = (Programs::find(self.bin_dir).await?, std::env::current_exe()?);
-        eprintln!("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback");
+        let (programs, yarnq) = (
+            Programs::find(self.bin_dir).await?,
+            std::env::current_exe()?,
+        );
+        eprintln!(
+            "Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback"
+        );
         let plane = ControlPlane::start(programs, Parts::default()).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(nodes::run_kubelets(plane.client.clone()));
@@ -48,11 +53,18 @@ impl Sandbox {
         plane.await_webhooks().await?;
         tour::play(&plane, &yarnq, &mut std::io::stdout()).await?;
 
-        let (live, listener) = (Live::load(&plane.client).await?, tokio::net::TcpListener::bind("127.0.0.1:0").await?);
+        let (live, listener) = (
+            Live::load(&plane.client).await?,
+            tokio::net::TcpListener::bind("127.0.0.1:0").await?,
+        );
         print(&format!(
             "\n# To go on yourself, in another terminal{}:\nexport KUBECONFIG={}\nexport PATH=\"{}:{}:$PATH\"\n\
              # Try `kubectl delete pod train-1` and see train-2 start. The web page is at http://{}\n",
-            if self.exit { ", run this again without --exit and then" } else { " (Ctrl-C here cleans up)" },
+            if self.exit {
+                ", run this again without --exit and then"
+            } else {
+                " (Ctrl-C here cleans up)"
+            },
             plane.admin_kubeconfig().display(),
             plane.programs.folder().display(),
             yarnq.parent().unwrap_or(&yarnq).display(),

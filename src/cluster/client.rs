@@ -40,7 +40,9 @@ pub struct Connection {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
-    #[error("no cluster is configured: set KUBECONFIG or pass --kubeconfig, or try `yarnq sandbox`")]
+    #[error(
+        "no cluster is configured: set KUBECONFIG or pass --kubeconfig, or try `yarnq sandbox`"
+    )]
     Unconfigured(Box<InferConfigError>),
     #[error("cannot use the kubeconfig")]
     Kubeconfig(#[from] KubeconfigError),
@@ -49,13 +51,20 @@ pub enum ConnectError {
 }
 
 pub async fn connect(connection: &Connection) -> Result<Client, ConnectError> {
-    let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: connection.context.clone(),
+        ..KubeConfigOptions::default()
+    };
     let mut config = match &connection.kubeconfig {
-        Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        Some(path) => {
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+        }
         None if connection.context.is_some() || std::env::var_os("KUBECONFIG").is_some() => {
             Config::from_kubeconfig(&options).await?
         }
-        None => Config::infer().await.map_err(|error| ConnectError::Unconfigured(Box::new(error)))?,
+        None => Config::infer()
+            .await
+            .map_err(|error| ConnectError::Unconfigured(Box::new(error)))?,
     };
     if connection.as_user.is_some() {
         config.auth_info.impersonate.clone_from(&connection.as_user);
@@ -65,7 +74,9 @@ pub async fn connect(connection: &Connection) -> Result<Client, ConnectError> {
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(5));
     let builder = ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(LONGEST_SILENCE));
-    Ok(builder.with_layer(&ResponseBodyTimeoutLayer::new(LONGEST_SILENCE)).build())
+    Ok(builder
+        .with_layer(&ResponseBodyTimeoutLayer::new(LONGEST_SILENCE))
+        .build())
 }
 
 pub(super) fn watch_all() -> watcher::Config {
@@ -84,7 +95,12 @@ pub enum PatchKind {
 }
 
 /// Patches the object at `path`, with a time limit, and without having the whole of it sent back and parsed.
-pub async fn patch(client: &Client, path: &str, kind: PatchKind, body: &serde_json::Value) -> Result<(), kube::Error> {
+pub async fn patch(
+    client: &Client,
+    path: &str,
+    kind: PatchKind,
+    body: &serde_json::Value,
+) -> Result<(), kube::Error> {
     let content_type = match kind {
         PatchKind::Merge => "application/merge-patch+json",
         PatchKind::Json => "application/json-patch+json",
@@ -95,17 +111,24 @@ pub async fn patch(client: &Client, path: &str, kind: PatchKind, body: &serde_js
         if path.contains('?') { '&' } else { '?' }
     ))
     .header(CONTENT_TYPE, content_type)
-    .header(ACCEPT, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+    .header(
+        ACCEPT,
+        "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+    )
     .body(body.to_string().into_bytes())
     .map_err(kube::Error::HttpError)?;
-    within(WRITE_TIMEOUT, client.request_text(request)).await.map(drop)
+    within(WRITE_TIMEOUT, client.request_text(request))
+        .await
+        .map(drop)
 }
 
 pub async fn within<T>(
     limit: Duration,
     request: impl Future<Output = Result<T, kube::Error>>,
 ) -> Result<T, kube::Error> {
-    tokio::time::timeout(limit, request).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+    tokio::time::timeout(limit, request)
+        .await
+        .map_err(|elapsed| kube::Error::Service(elapsed.into()))?
 }
 
 pub fn pod_path(namespace: &str, name: &str) -> String {
@@ -118,12 +141,22 @@ pub async fn ungate(client: &Client, namespace: &str, name: &str) -> Result<(), 
         "metadata": {"annotations": {keys::WAITING: null}},
         "spec": {"schedulingGates": [{"name": keys::GATE, "$patch": "delete"}]},
     });
-    patch(client, &pod_path(namespace, name), PatchKind::Strategic, &body).await
+    patch(
+        client,
+        &pod_path(namespace, name),
+        PatchKind::Strategic,
+        &body,
+    )
+    .await
 }
 
 /// The API server's answer, if it gave one.
 pub fn status_code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+    if let kube::Error::Api(status) = error {
+        Some(status.code)
+    } else {
+        None
+    }
 }
 
 /// One line, without the library's dump of the whole reply.
@@ -134,7 +167,10 @@ pub fn describe(error: &kube::Error) -> String {
         }
         kube::Error::Api(status) => status.message.trim().to_owned(),
         other => {
-            let root = std::iter::successors(Some(other as &dyn std::error::Error), |error| error.source()).last();
+            let root = std::iter::successors(Some(other as &dyn std::error::Error), |error| {
+                error.source()
+            })
+            .last();
             format!(
                 "cannot reach the cluster: {}; check `kubectl cluster-info`",
                 root.map(ToString::to_string).unwrap_or_default()

@@ -28,10 +28,18 @@ pub struct Fence<'a> {
 impl Fence<'_> {
     /// Returns once the API server allows this epoch, and so refuses earlier ones.
     pub async fn raise(&self) {
-        let path = format!("/api/v1/namespaces/{}/configmaps/{}?dryRun=All", self.namespace, saved_nodes::NAME);
+        let path = format!(
+            "/api/v1/namespaces/{}/configmaps/{}?dryRun=All",
+            self.namespace,
+            saved_nodes::NAME
+        );
         let probe = json!({"metadata": {"annotations": {keys::EPOCH: self.epoch.to_string()}}});
         for attempt in 1_u32..=u32::MAX {
-            let outcome = async { self.write().await.and(patch(self.client, &path, PatchKind::Merge, &probe).await) };
+            let outcome = async {
+                self.write()
+                    .await
+                    .and(patch(self.client, &path, PatchKind::Merge, &probe).await)
+            };
             match outcome.await {
                 Err(error) if attempt.is_multiple_of(100) => {
                     tracing::warn!(error = describe(&error), "cannot raise the fence");
@@ -69,6 +77,12 @@ impl Fence<'_> {
         }
         // At the version that was read, so that a write that was held up cannot land after a successor's.
         let body = json!({"metadata": {"resourceVersion": role.metadata.resource_version}, "rules": rules});
-        patch(self.client, &format!("{}/{ROLE}", roles.resource_url()), PatchKind::Merge, &body).await
+        patch(
+            self.client,
+            &format!("{}/{ROLE}", roles.resource_url()),
+            PatchKind::Merge,
+            &body,
+        )
+        .await
     }
 }

@@ -53,7 +53,9 @@ impl Elector {
         loop {
             match timeout(REQUEST_TIMEOUT, self.try_acquire(&mut seen)).await {
                 Ok(Ok(Some(term))) => return term,
-                Ok(Err(error)) => tracing::debug!(error = describe(&error), "cannot take the lease"),
+                Ok(Err(error)) => {
+                    tracing::debug!(error = describe(&error), "cannot take the lease")
+                }
                 Ok(Ok(None)) | Err(_) => {}
             }
             sleep(POLL_EVERY).await;
@@ -62,7 +64,13 @@ impl Elector {
 
     /// Takes the Lease if nobody holds it, and then waits for the fence.
     pub async fn acquire_if_free(&self) -> Option<Term> {
-        let mut term = timeout(REQUEST_TIMEOUT, self.try_acquire(&mut (None, Instant::now()))).await.ok()?.ok()??;
+        let mut term = timeout(
+            REQUEST_TIMEOUT,
+            self.try_acquire(&mut (None, Instant::now())),
+        )
+        .await
+        .ok()?
+        .ok()??;
         let fence = self.fence(term.epoch);
         tokio::select! {
             biased;
@@ -72,7 +80,11 @@ impl Elector {
     }
 
     /// Does `work`, and returns the term too if it has lasted.
-    pub async fn holding<T>(&self, mut term: Option<Term>, work: impl Future<Output = T>) -> (T, Option<Term>) {
+    pub async fn holding<T>(
+        &self,
+        mut term: Option<Term>,
+        work: impl Future<Output = T>,
+    ) -> (T, Option<Term>) {
         let mut work = std::pin::pin!(work);
         if let Some(held) = &mut term {
             tokio::select! {
@@ -107,32 +119,53 @@ impl Elector {
             {"op": "remove", "path": "/spec/holderIdentity"},
         ]);
         let path = format!("{}/{NAME}", self.api.resource_url());
-        drop(timeout(REQUEST_TIMEOUT, patch(&self.client, &path, PatchKind::Json, &give_up)).await);
+        drop(
+            timeout(
+                REQUEST_TIMEOUT,
+                patch(&self.client, &path, PatchKind::Json, &give_up),
+            )
+            .await,
+        );
     }
 
     pub fn fence(&self, epoch: i32) -> Fence<'_> {
-        Fence { client: &self.client, namespace: &self.namespace, epoch }
+        Fence {
+            client: &self.client,
+            namespace: &self.namespace,
+            epoch,
+        }
     }
 
-    async fn try_acquire(&self, seen: &mut (Option<String>, Instant)) -> Result<Option<Term>, kube::Error> {
+    async fn try_acquire(
+        &self,
+        seen: &mut (Option<String>, Instant),
+    ) -> Result<Option<Term>, kube::Error> {
         let found = self.api.get_opt(NAME).await?;
         let mut lease = found.unwrap_or_else(|| Lease {
-            metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(NAME.into()),
+                ..ObjectMeta::default()
+            },
             spec: None,
         });
         if lease.metadata.resource_version != seen.0 {
             *seen = (lease.metadata.resource_version.clone(), Instant::now());
         }
         let spec = lease.spec.take().unwrap_or_default();
-        if spec.holder_identity.is_some_and(|holder| !holder.is_empty() && holder != self.identity)
+        if spec
+            .holder_identity
+            .is_some_and(|holder| !holder.is_empty() && holder != self.identity)
             && seen.1.elapsed() < DURATION
         {
             return Ok(None);
         }
         // A Lease made anew starts from the time, so that it does not repeat the epochs of one that was deleted.
         let first = || i32::try_from(Timestamp::now().as_second() % 1_000_000_000).unwrap_or(0);
-        let (epoch, renewed) =
-            (spec.lease_transitions.map_or_else(first, |last| last.wrapping_add(1).max(0)), Instant::now());
+        let (epoch, renewed) = (
+            spec.lease_transitions
+                .map_or_else(first, |last| last.wrapping_add(1).max(0)),
+            Instant::now(),
+        );
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: DURATION.as_secs().try_into().ok(),
@@ -142,10 +175,18 @@ impl Elector {
             ..LeaseSpec::default()
         });
         let lease = match lease.metadata.resource_version {
-            Some(_) => self.api.replace(NAME, &PostParams::default(), &lease).await?,
+            Some(_) => {
+                self.api
+                    .replace(NAME, &PostParams::default(), &lease)
+                    .await?
+            }
             None => self.api.create(&PostParams::default(), &lease).await?,
         };
-        Ok(Some(Term { epoch, lease, renewed }))
+        Ok(Some(Term {
+            epoch,
+            lease,
+            renewed,
+        }))
     }
 
     /// Returns whether the Lease is still ours.
@@ -162,10 +203,13 @@ impl Elector {
         // The Lease may only have been annotated, or our last renewal may have landed unseen.
         let ours = |lease: &Lease| {
             lease.spec.as_ref().is_some_and(|spec| {
-                spec.holder_identity.as_ref() == Some(&self.identity) && spec.lease_transitions == Some(term.epoch)
+                spec.holder_identity.as_ref() == Some(&self.identity)
+                    && spec.lease_transitions == Some(term.epoch)
             })
         };
-        let Some(current) = self.api.get_opt(NAME).await?.filter(ours) else { return Ok(false) };
+        let Some(current) = self.api.get_opt(NAME).await?.filter(ours) else {
+            return Ok(false);
+        };
         term.lease = current;
         Err(error)
     }

@@ -73,7 +73,12 @@ pub enum Scope {
 impl Mirror {
     pub fn new(model: Model) -> Arc<Self> {
         let (relists, listed) = Default::default();
-        Arc::new(Mirror { model: Mutex::new(model), changed: Notify::new(), relists, listed })
+        Arc::new(Mirror {
+            model: Mutex::new(model),
+            changed: Notify::new(),
+            relists,
+            listed,
+        })
     }
 
     /// The model, up to date. Never hold it across an `await`.
@@ -94,15 +99,35 @@ impl Mirror {
         scope: Scope,
         tasks: &mut JoinSet<()>,
     ) -> Result<(), WatchError> {
-        let mut start = Starter { mirror: self, tasks, kinds: 0 };
-        start.watch::<DeserializeGuard<Queue>>(Api::all(client.clone()), watch_all(), Need::Required);
-        start.watch::<DeserializeGuard<ResourceType>>(Api::all(client.clone()), watch_all(), Need::Required);
+        let mut start = Starter {
+            mirror: self,
+            tasks,
+            kinds: 0,
+        };
+        start.watch::<DeserializeGuard<Queue>>(
+            Api::all(client.clone()),
+            watch_all(),
+            Need::Required,
+        );
+        start.watch::<DeserializeGuard<ResourceType>>(
+            Api::all(client.clone()),
+            watch_all(),
+            Need::Required,
+        );
         start.watch::<Node>(Api::all(client.clone()), watch_all(), Need::Required);
-        start.watch::<PartialObjectMeta<Namespace>>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<PartialObjectMeta<Namespace>>(
+            Api::all(client.clone()),
+            watch_all(),
+            Need::Required,
+        );
         start.watch::<ResourceSlice>(Api::all(client.clone()), watch_all(), Need::Optional);
         start.watch::<ResourceClaim>(Api::all(client.clone()), watch_all(), Need::Optional);
         let system = Api::namespaced(client.clone(), "kube-system");
-        start.watch::<PartialObjectMeta<ConfigMap>>(system, watch_named("cluster-autoscaler-status"), Need::Optional);
+        start.watch::<PartialObjectMeta<ConfigMap>>(
+            system,
+            watch_named("cluster-autoscaler-status"),
+            Need::Optional,
+        );
         start.watch::<PartialObjectMeta<CustomResourceDefinition>>(
             Api::all(client.clone()),
             watch_named("nodepools.karpenter.sh"),
@@ -110,7 +135,11 @@ impl Mirror {
         );
         self.listed(start.kinds, scope).await?;
         drop(self.lock());
-        start.watch::<DeserializeGuard<ContainerAsk>>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch::<DeserializeGuard<ContainerAsk>>(
+            Api::all(client.clone()),
+            watch_all(),
+            Need::Required,
+        );
         start.watch::<Pod>(Api::all(client.clone()), watch_all(), Need::Required);
         self.listed(start.kinds, scope).await
     }
@@ -120,22 +149,36 @@ impl Mirror {
         self.request_relist(kinds);
         let wanted = self.relists.borrow().clone();
         let current = |listed: &Listed| {
-            kinds.iter().all(|kind| listed[*kind].as_ref().is_ok_and(|answered| *answered >= wanted[kind]))
+            kinds.iter().all(|kind| {
+                listed[*kind]
+                    .as_ref()
+                    .is_ok_and(|answered| *answered >= wanted[kind])
+            })
         };
         drop(self.listed.subscribe().wait_for(current).await);
     }
 
     fn request_relist(&self, kinds: &[&'static str]) {
-        self.relists.send_modify(|relists| kinds.iter().for_each(|kind| *relists.entry(kind).or_default() += 1));
+        self.relists.send_modify(|relists| {
+            kinds
+                .iter()
+                .for_each(|kind| *relists.entry(kind).or_default() += 1)
+        });
     }
 
     async fn listed(&self, kinds: usize, scope: Scope) -> Result<(), WatchError> {
         let mut listed = self.listed.subscribe();
-        let done =
-            |listed: &Listed| listed.len() >= kinds && (scope != Scope::Operator || listed.values().all(Result::is_ok));
-        let Ok(listed) = listed.wait_for(done).await else { return Ok(()) };
+        let done = |listed: &Listed| {
+            listed.len() >= kinds
+                && (scope != Scope::Operator || listed.values().all(Result::is_ok))
+        };
+        let Ok(listed) = listed.wait_for(done).await else {
+            return Ok(());
+        };
         // A missing CRD says more than the lack of some right.
-        let errors = listed.iter().filter_map(|(kind, answered)| Some((kind, answered.as_ref().err()?)));
+        let errors = listed
+            .iter()
+            .filter_map(|(kind, answered)| Some((kind, answered.as_ref().err()?)));
         errors
             .min_by_key(|(kind, error)| (error.code != Some(404), *kind))
             .map_or(Ok(()), |(_, error)| Err(error.clone()))
@@ -154,7 +197,10 @@ impl Mirror {
         let (mut known, mut list) = (Map::<K::Key, u32>::default(), 0);
         let mut relists = self.relists.subscribe();
         let requested = |relists: &Map<&str, u64>| relists.get(kind.as_str()).copied().unwrap_or(0);
-        let report = |answer| self.listed.send_modify(|listed| drop(listed.insert(kind.clone(), answer)));
+        let report = |answer| {
+            self.listed
+                .send_modify(|listed| drop(listed.insert(kind.clone(), answer)))
+        };
         loop {
             let answering = requested(&relists.borrow());
             let mut events = std::pin::pin!(watcher::watcher(api.clone(), config.clone()));
@@ -188,14 +234,20 @@ impl Mirror {
                     }
                     Err(error) => {
                         let error = WatchError::new(&kind, &error);
-                        let absent = need == Need::Optional && matches!(error.code, Some(403 | 404));
+                        let absent =
+                            need == Need::Optional && matches!(error.code, Some(403 | 404));
                         if !absent && error.code != Some(410) {
                             tracing::warn!(kind, %error, "watch failed");
                         }
                         if !whole {
                             report(if absent { Ok(answering) } else { Err(error) });
                         }
-                        tokio::time::sleep(if absent { ABSENT_RETRY_AFTER } else { RETRY_AFTER }).await;
+                        tokio::time::sleep(if absent {
+                            ABSENT_RETRY_AFTER
+                        } else {
+                            RETRY_AFTER
+                        })
+                        .await;
                     }
                 }
                 self.changed.notify_one();
@@ -211,8 +263,14 @@ enum Need {
     Optional,
 }
 
-trait Watched: Tracked + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static {}
-impl<K: Tracked + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static> Watched for K {}
+trait Watched:
+    Tracked + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static
+{
+}
+impl<K: Tracked + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static>
+    Watched for K
+{
+}
 
 struct Starter<'a> {
     mirror: &'a Arc<Mirror>,
@@ -223,7 +281,8 @@ struct Starter<'a> {
 impl Starter<'_> {
     fn watch<K: Watched>(&mut self, api: Api<K>, config: Config, need: Need) {
         self.kinds += 1;
-        self.tasks.spawn(self.mirror.clone().follow(api, config, need));
+        self.tasks
+            .spawn(self.mirror.clone().follow(api, config, need));
     }
 }
 
@@ -237,8 +296,12 @@ impl WatchError {
             watcher::Error::InitialListFailed(error)
             | watcher::Error::WatchStartFailed(error)
             | watcher::Error::WatchFailed(error) => Self::of_request(kind, error),
-            watcher::Error::WatchError(status) => Self::worded(kind, Some(status.code), status.message.clone()),
-            other @ watcher::Error::NoResourceVersion => Self::worded(kind, None, other.to_string()),
+            watcher::Error::WatchError(status) => {
+                Self::worded(kind, Some(status.code), status.message.clone())
+            }
+            other @ watcher::Error::NoResourceVersion => {
+                Self::worded(kind, None, other.to_string())
+            }
         }
     }
 
@@ -246,7 +309,9 @@ impl WatchError {
         let message = match code {
             Some(404) => "yarnq's CRDs are not in this cluster; install its Helm chart".into(),
             Some(403) => {
-                format!("you may not list {kind} in the whole cluster; ask for the ClusterRole yarnq-observer")
+                format!(
+                    "you may not list {kind} in the whole cluster; ask for the ClusterRole yarnq-observer"
+                )
             }
             _ => message,
         };

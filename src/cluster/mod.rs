@@ -9,7 +9,8 @@ pub mod model;
 pub mod saved_nodes;
 
 pub use client::{
-    ConnectError, Connection, PatchKind, connect, describe, patch, pod_path, status_code, ungate, within,
+    ConnectError, Connection, PatchKind, connect, describe, patch, pod_path, status_code, ungate,
+    within,
 };
 pub use mirror::{Mirror, Scope, WatchError};
 pub use model::Model;

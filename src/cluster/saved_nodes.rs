@@ -17,15 +17,27 @@ const KEY: &str = "nodes.v1.json.gz";
 /// Empty if nothing was saved. What cannot be read is logged and dropped: the registry then starts from the nodes
 /// that exist, which is better than not starting.
 pub async fn load(client: &Client, namespace: &str) -> Result<Memory, kube::Error> {
-    let saved = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(NAME).await?;
-    let Some(bytes) = saved.and_then(|saved| saved.binary_data?.remove(KEY)) else { return Ok(Memory::default()) };
-    Ok(decode(&bytes.0).inspect_err(|error| tracing::error!(%error, "cannot read the saved nodes")).unwrap_or_default())
+    let saved = Api::<ConfigMap>::namespaced(client.clone(), namespace)
+        .get_opt(NAME)
+        .await?;
+    let Some(bytes) = saved.and_then(|saved| saved.binary_data?.remove(KEY)) else {
+        return Ok(Memory::default());
+    };
+    Ok(decode(&bytes.0)
+        .inspect_err(|error| tracing::error!(%error, "cannot read the saved nodes"))
+        .unwrap_or_default())
 }
 
 pub async fn save(client: &Client, namespace: &str, memory: &Memory) -> Result<(), kube::Error> {
     let bytes = encode(memory).map_err(|error| kube::Error::Service(error.into()))?;
     let path = format!("/api/v1/namespaces/{namespace}/configmaps/{NAME}");
-    patch(client, &path, PatchKind::Merge, &json!({"binaryData": {KEY: ByteString(bytes)}})).await
+    patch(
+        client,
+        &path,
+        PatchKind::Merge,
+        &json!({"binaryData": {KEY: ByteString(bytes)}}),
+    )
+    .await
 }
 
 fn encode(memory: &Memory) -> io::Result<Vec<u8>> {
@@ -48,6 +60,9 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let memory: Memory = serde_json::from_str(VERSION_1).unwrap();
-        assert_eq!(serde_json::to_string(&decode(&encode(&memory).unwrap()).unwrap()).unwrap(), VERSION_1);
+        assert_eq!(
+            serde_json::to_string(&decode(&encode(&memory).unwrap()).unwrap()).unwrap(),
+            VERSION_1
+        );
     }
 }

@@ -17,22 +17,38 @@ struct Column {
 
 impl Columns {
     pub fn get(&self, node: NodeId, resource: &Resource) -> u64 {
-        self.column(resource).and_then(|column| column.blocks.get(node / 64)).map_or(0, |block| block[node % 64])
+        self.column(resource)
+            .and_then(|column| column.blocks.get(node / 64))
+            .map_or(0, |block| block[node % 64])
     }
 
     /// The nodes among `nodes` that hold all of `request`, in slot order.
-    pub fn holding<'a>(&'a self, request: &Amounts, nodes: &'a NodeSet) -> impl Iterator<Item = NodeId> + 'a {
-        static EMPTY: Column = Column { blocks: Vec::new(), largest: Vec::new() };
-        let needs: SmallVec<[_; 4]> =
-            request.iter().map(|(resource, amount)| (self.column(resource).unwrap_or(&EMPTY), amount)).collect();
+    pub fn holding<'a>(
+        &'a self,
+        request: &Amounts,
+        nodes: &'a NodeSet,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        static EMPTY: Column = Column {
+            blocks: Vec::new(),
+            largest: Vec::new(),
+        };
+        let needs: SmallVec<[_; 4]> = request
+            .iter()
+            .map(|(resource, amount)| (self.column(resource).unwrap_or(&EMPTY), amount))
+            .collect();
         nodes.blocks().flat_map(move |(block, mut word)| {
-            if needs.iter().any(|(column, amount)| column.largest.get(block).is_none_or(|most| most < amount)) {
+            if needs
+                .iter()
+                .any(|(column, amount)| column.largest.get(block).is_none_or(|most| most < amount))
+            {
                 word = 0;
             }
             for (column, amount) in &needs {
                 if word != 0 {
                     let amounts = column.blocks[block].iter().enumerate();
-                    word &= amounts.fold(0, |bits, (slot, held)| bits | u64::from(held >= amount) << slot);
+                    word &= amounts.fold(0, |bits, (slot, held)| {
+                        bits | u64::from(held >= amount) << slot
+                    });
                 }
             }
             members(block, word)
@@ -40,11 +56,17 @@ impl Columns {
     }
 
     pub fn largest(&self, resource: &Resource, nodes: &NodeSet) -> u64 {
-        let Some(column) = self.column(resource) else { return 0 };
-        nodes.blocks().fold(0, |best, (block, word)| match column.largest.get(block) {
-            Some(most) if *most > best => members(0, word).map(|slot| column.blocks[block][slot]).fold(best, u64::max),
-            _ => best,
-        })
+        let Some(column) = self.column(resource) else {
+            return 0;
+        };
+        nodes
+            .blocks()
+            .fold(0, |best, (block, word)| match column.largest.get(block) {
+                Some(most) if *most > best => members(0, word)
+                    .map(|slot| column.blocks[block][slot])
+                    .fold(best, u64::max),
+                _ => best,
+            })
     }
 
     pub(super) fn declare(&mut self, amounts: &Amounts) {
@@ -74,6 +96,9 @@ impl Columns {
     }
 
     fn column(&self, resource: &Resource) -> Option<&Column> {
-        self.0.iter().find(|(name, _)| name == resource).map(|(_, column)| column)
+        self.0
+            .iter()
+            .find(|(name, _)| name == resource)
+            .map(|(_, column)| column)
     }
 }

@@ -65,7 +65,8 @@ impl Taint {
             "startup-taint.cluster-autoscaler.kubernetes.io/",
             "status-taint.cluster-autoscaler.kubernetes.io/",
         ];
-        !PASSING.iter().any(|prefix| self.key.starts_with(prefix)) && !self.key.ends_with("/agent-not-ready")
+        !PASSING.iter().any(|prefix| self.key.starts_with(prefix))
+            && !self.key.ends_with("/agent-not-ready")
     }
 }
 

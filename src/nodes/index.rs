@@ -21,17 +21,32 @@ enum Holders {
 impl Index {
     pub fn add(&mut self, node: NodeId, spec: &NodeSpec) {
         for (key, value) in &spec.labels {
-            let holders = self.labels.entry(key.clone()).or_default().entry(value.clone());
-            holders.and_modify(|holders| holders.add(node)).or_insert(Holders::One(node));
+            let holders = self
+                .labels
+                .entry(key.clone())
+                .or_default()
+                .entry(value.clone());
+            holders
+                .and_modify(|holders| holders.add(node))
+                .or_insert(Holders::One(node));
         }
-        for taint in spec.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule") {
-            self.taints.entry(taint.clone()).or_default().set(node, true);
+        for taint in spec
+            .taints
+            .iter()
+            .filter(|taint| taint.effect != "PreferNoSchedule")
+        {
+            self.taints
+                .entry(taint.clone())
+                .or_default()
+                .set(node, true);
         }
     }
 
     pub fn remove(&mut self, node: NodeId, spec: &NodeSpec) {
         for (key, value) in &spec.labels {
-            let Some(values) = self.labels.get_mut(key) else { continue };
+            let Some(values) = self.labels.get_mut(key) else {
+                continue;
+            };
             if let Some(Holders::Many(set)) = values.get_mut(value) {
                 set.set(node, false);
                 if !set.is_empty() {
@@ -52,33 +67,61 @@ impl Index {
     }
 
     /// Those of `nodes` that `constraint` accepts, counting only the taints that `counts` picks.
-    pub fn matching(&self, constraint: &Constraint, mut nodes: NodeSet, counts: impl Fn(&Taint) -> bool) -> NodeSet {
+    pub fn matching(
+        &self,
+        constraint: &Constraint,
+        mut nodes: NodeSet,
+        counts: impl Fn(&Taint) -> bool,
+    ) -> NodeSet {
         for (key, value) in &constraint.selector {
             nodes = nodes.and(&self.labelled(key, std::slice::from_ref(value)));
         }
         for (taint, tainted) in &self.taints {
-            if counts(taint) && !constraint.tolerations.iter().any(|toleration| toleration.tolerates(taint)) {
+            if counts(taint)
+                && !constraint
+                    .tolerations
+                    .iter()
+                    .any(|toleration| toleration.tolerates(taint))
+            {
                 nodes = nodes.without(tainted);
             }
         }
         if constraint.terms.is_empty() {
             return nodes;
         }
-        constraint.terms.iter().fold(NodeSet::default(), |any, term| any.or(&self.matching_term(term, &nodes)))
+        constraint
+            .terms
+            .iter()
+            .fold(NodeSet::default(), |any, term| {
+                any.or(&self.matching_term(term, &nodes))
+            })
     }
 
     fn matching_term(&self, term: &Term, nodes: &NodeSet) -> NodeSet {
         if *term == Term::default() {
             return NodeSet::default();
         }
-        let by_label = term.match_expressions.iter().map(|wanted| (wanted.operator, self.mentioned(wanted)));
+        let by_label = term
+            .match_expressions
+            .iter()
+            .map(|wanted| (wanted.operator, self.mentioned(wanted)));
         let by_name = term.match_fields.iter().map(|wanted| {
-            (wanted.operator, wanted.values.iter().filter_map(|name| self.names.get(name).copied()).collect())
+            (
+                wanted.operator,
+                wanted
+                    .values
+                    .iter()
+                    .filter_map(|name| self.names.get(name).copied())
+                    .collect(),
+            )
         });
-        by_label.chain(by_name).fold(nodes.clone(), |nodes, (operator, mentioned)| match operator {
-            Operator::NotIn | Operator::DoesNotExist => nodes.without(&mentioned),
-            _ => nodes.and(&mentioned),
-        })
+        by_label.chain(by_name).fold(
+            nodes.clone(),
+            |nodes, (operator, mentioned)| match operator {
+                Operator::NotIn | Operator::DoesNotExist => nodes.without(&mentioned),
+                _ => nodes.and(&mentioned),
+            },
+        )
     }
 
     /// The nodes that a requirement speaks of, whether it wants or shuns them.
@@ -86,7 +129,10 @@ impl Index {
         if matches!(wanted.operator, Operator::In | Operator::NotIn) {
             return self.labelled(&wanted.key, &wanted.values);
         }
-        let bound = wanted.values.first().and_then(|bound| bound.parse::<i64>().ok());
+        let bound = wanted
+            .values
+            .first()
+            .and_then(|bound| bound.parse::<i64>().ok());
         let compared = |value: &Name| Some(value.parse::<i64>().ok()?.cmp(&bound?));
         let values = self.labels.get(&wanted.key).into_iter().flatten();
         let picked = values.filter(|(value, _)| match wanted.operator {
@@ -98,7 +144,11 @@ impl Index {
     }
 
     fn labelled(&self, key: &Name, values: &[Name]) -> NodeSet {
-        union(values.iter().filter_map(|value| self.labels.get(key)?.get(value)))
+        union(
+            values
+                .iter()
+                .filter_map(|value| self.labels.get(key)?.get(value)),
+        )
     }
 }
 

@@ -22,22 +22,37 @@ struct Remembered {
 
 impl Nodes {
     pub fn memory(&self) -> Memory {
-        let kept = self.iter().filter(|(_, node)| matches!(node.presence, Presence::Present | Presence::Gone));
+        let kept = self
+            .iter()
+            .filter(|(_, node)| matches!(node.presence, Presence::Present | Presence::Gone));
         let remembered = kept.map(|(_, node)| Remembered {
-            node: NodeSpec { allocatable: node.shape(), health: super::Health::Ready, ..node.spec.clone() },
+            node: NodeSpec {
+                allocatable: node.shape(),
+                health: super::Health::Ready,
+                ..node.spec.clone()
+            },
             since: node.remembered.as_ref().map(|(_, since)| *since),
         });
         let mut nodes: Vec<_> = remembered.collect();
         nodes.sort_by(|a, b| a.node.name.cmp(&b.node.name));
-        let pools = self.pools.iter().filter_map(|(name, pool)| Some((name.clone(), pool.learned.clone()?)));
-        Memory { nodes, pools: pools.collect() }
+        let pools = self
+            .pools
+            .iter()
+            .filter_map(|(name, pool)| Some((name.clone(), pool.learned.clone()?)));
+        Memory {
+            nodes,
+            pools: pools.collect(),
+        }
     }
 
     /// Adds what an earlier run knew. Call it once the layout and the present nodes are in.
     pub fn recall(&mut self, memory: Memory, now: Time) {
         for Remembered { node, since } in memory.nodes {
             let since = since.unwrap_or(now);
-            match self.find(&node.name).filter(|id| self[*id].presence != Presence::Unregistered) {
+            match self
+                .find(&node.name)
+                .filter(|id| self[*id].presence != Presence::Unregistered)
+            {
                 Some(id) if node.allocatable.fits_in(&self[id].shape()) => {}
                 Some(id) => {
                     self.remember(id, Some((node.allocatable.max(&self[id].shape()), since)));
@@ -61,7 +76,10 @@ impl Nodes {
 
     /// Drops the shapes and nodes that have been away for long enough.
     pub fn forget(&mut self, now: Time) {
-        while let Some(&(_, id)) = self.forgetting.first().filter(|(since, _)| *since + self.layout.forget_after <= now)
+        while let Some(&(_, id)) = self
+            .forgetting
+            .first()
+            .filter(|(since, _)| *since + self.layout.forget_after <= now)
         {
             if self[id].presence == Presence::Gone {
                 self.unregister(id);
@@ -80,7 +98,8 @@ impl Nodes {
         if let Some((_, since)) = remembered {
             self.forgetting.remove(&(*since, id));
         }
-        self.forgetting.extend(shape.as_ref().map(|(_, since)| (*since, id)));
+        self.forgetting
+            .extend(shape.as_ref().map(|(_, since)| (*since, id)));
         *remembered = shape;
         self.memory_version += 1;
     }

@@ -92,7 +92,10 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new() -> Self {
-        Nodes { partitions: vec![Partition::default()], ..Nodes::default() }
+        Nodes {
+            partitions: vec![Partition::default()],
+            ..Nodes::default()
+        }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -105,7 +108,9 @@ impl Nodes {
             lends: !exclusive,
             ..Partition::default()
         });
-        self.partitions = std::iter::once(Partition::default()).chain(declared).collect();
+        self.partitions = std::iter::once(Partition::default())
+            .chain(declared)
+            .collect();
         self.layout = layout;
         for (_, node) in &mut self.slots {
             (node.counted, node.partition) = (Totals::default(), DEFAULT_PARTITION);
@@ -115,14 +120,17 @@ impl Nodes {
 
     /// Records a node as it is now.
     pub fn update(&mut self, spec: NodeSpec, now: Time) -> NodeId {
-        let id =
-            self.find(&spec.name).or_else(|| self.realize_potential(&spec)).unwrap_or_else(|| self.slot(&spec.name));
+        let id = self
+            .find(&spec.name)
+            .or_else(|| self.realize_potential(&spec))
+            .unwrap_or_else(|| self.slot(&spec.name));
         let node = &self.slots[id];
         if node.presence == Presence::Present && node.spec == spec {
             return id;
         }
         let before = node.shape();
-        let shrank = node.presence == Presence::Present && !node.spec.allocatable.fits_in(&spec.allocatable);
+        let shrank =
+            node.presence == Presence::Present && !node.spec.allocatable.fits_in(&spec.allocatable);
         let remembered = match &node.remembered {
             _ if before.fits_in(&spec.allocatable) => None,
             Some((_, since)) if !shrank => Some((before, *since)),
@@ -135,14 +143,22 @@ impl Nodes {
     }
 
     pub fn remove(&mut self, name: &str, now: Time) {
-        let Some(id) = self.find(name).filter(|id| self.slots[*id].presence == Presence::Present) else { return };
+        let Some(id) = self
+            .find(name)
+            .filter(|id| self.slots[*id].presence == Presence::Present)
+        else {
+            return;
+        };
         let node = &self.slots[id];
         if node.pool.is_some() {
             // Its pool stands for it from here on.
             self.learn_pools();
             self.unregister(id);
         } else {
-            let spec = NodeSpec { allocatable: Amounts::default(), ..node.spec.clone() };
+            let spec = NodeSpec {
+                allocatable: Amounts::default(),
+                ..node.spec.clone()
+            };
             self.remember(id, Some((node.shape(), now)));
             self.replace(id, spec, Presence::Gone);
         }
@@ -156,7 +172,13 @@ impl Nodes {
     /// The slot of the node called `name`, which need not have been seen yet.
     pub fn slot(&mut self, name: &Name) -> NodeId {
         *self.index.names.entry(name.clone()).or_insert_with(|| {
-            self.slots.insert(Node { spec: NodeSpec { name: name.clone(), ..NodeSpec::default() }, ..Node::default() })
+            self.slots.insert(Node {
+                spec: NodeSpec {
+                    name: name.clone(),
+                    ..NodeSpec::default()
+                },
+                ..Node::default()
+            })
         })
     }
 
@@ -169,17 +191,30 @@ impl Nodes {
     }
 
     pub fn partition_named(&self, name: &str) -> Option<PartitionId> {
-        self.partitions.iter().position(|partition| partition.name == name)
+        self.partitions
+            .iter()
+            .position(|partition| partition.name == name)
     }
 
     /// The registered nodes of `partition` that `constraint` could ever accept.
     pub fn registered_for(&self, constraint: &Constraint, partition: PartitionId) -> NodeSet {
-        self.index.matching(constraint, self.partitions[partition].registered.clone(), Taint::is_lasting)
+        self.index.matching(
+            constraint,
+            self.partitions[partition].registered.clone(),
+            Taint::is_lasting,
+        )
     }
 
     /// The usable nodes of `partition` that `constraint` accepts now.
     pub fn usable_for(&self, constraint: &Constraint, partition: PartitionId) -> NodeSet {
-        self.index.matching(constraint, self.partitions[partition].registered.clone().and(&self.usable), |_| true)
+        self.index.matching(
+            constraint,
+            self.partitions[partition]
+                .registered
+                .clone()
+                .and(&self.usable),
+            |_| true,
+        )
     }
 
     pub fn seat(&mut self, id: NodeId, occupant: u128, seat: Seat, request: &Amounts) {
@@ -205,13 +240,22 @@ impl Nodes {
             Seat::Planned | Seat::Kept => change(&mut node.planned),
             Seat::Bound => change(&mut node.bound),
             Seat::Unmanaged => change(&mut node.unmanaged),
-            Seat::Daemon => [&mut node.unmanaged, &mut node.daemons].into_iter().for_each(change),
+            Seat::Daemon => [&mut node.unmanaged, &mut node.daemons]
+                .into_iter()
+                .for_each(change),
         }
-        if matches!(seat, Seat::Planned | Seat::Kept) { self.update_room(id) } else { self.recount(id) }
+        if matches!(seat, Seat::Planned | Seat::Kept) {
+            self.update_room(id)
+        } else {
+            self.recount(id)
+        }
     }
 
     fn replace(&mut self, id: NodeId, spec: NodeSpec, presence: Presence) {
-        let partition = spec.labels.get(&self.layout.partition_label).and_then(|name| self.partition_named(name));
+        let partition = spec
+            .labels
+            .get(&self.layout.partition_label)
+            .and_then(|name| self.partition_named(name));
         self.leave_pool(id);
         let node = &mut self.slots[id];
         let redescribed = (&node.spec.labels, &node.spec.taints) != (&spec.labels, &spec.taints);
@@ -219,32 +263,44 @@ impl Nodes {
             self.index.remove(id, &node.spec);
             self.index.add(id, &spec);
         }
-        let reregistered = redescribed || node.presence != presence || node.spec.allocatable != spec.allocatable;
+        let reregistered =
+            redescribed || node.presence != presence || node.spec.allocatable != spec.allocatable;
         self.memory_version += u64::from(reregistered);
         let registry = self.changes.registry || reregistered || node.counted == Totals::default();
         let old = &mut self.partitions[node.partition];
         old.registered.set(id, false);
-        old.totals.shift(&std::mem::take(&mut node.counted), &Totals::default());
-        (node.spec, node.presence, node.partition) = (spec, presence, partition.unwrap_or(DEFAULT_PARTITION));
-        self.partitions[node.partition].registered.set(id, presence != Presence::Unregistered);
+        old.totals
+            .shift(&std::mem::take(&mut node.counted), &Totals::default());
+        (node.spec, node.presence, node.partition) =
+            (spec, presence, partition.unwrap_or(DEFAULT_PARTITION));
+        self.partitions[node.partition]
+            .registered
+            .set(id, presence != Presence::Unregistered);
         self.usable.set(id, node.is_usable());
         self.potential.set(id, presence == Presence::Potential);
         self.room.declare(&node.spec.allocatable);
         self.size.set(id, |_| 0);
         self.join_pool(id);
         self.recount(id);
-        self.changes = Changes { totals: true, registry };
+        self.changes = Changes {
+            totals: true,
+            registry,
+        };
     }
 
     fn unregister(&mut self, id: NodeId) {
         self.remember(id, None);
-        let spec = NodeSpec { name: self.slots[id].spec.name.clone(), ..NodeSpec::default() };
+        let spec = NodeSpec {
+            name: self.slots[id].spec.name.clone(),
+            ..NodeSpec::default()
+        };
         self.replace(id, spec, Presence::Unregistered);
         self.free_if_unused(id);
     }
 
     fn free_if_unused(&mut self, id: NodeId) {
-        if self.slots[id].presence == Presence::Unregistered && self.slots[id].occupants.is_empty() {
+        if self.slots[id].presence == Presence::Unregistered && self.slots[id].occupants.is_empty()
+        {
             self.index.names.remove(&self.slots.remove(id).spec.name);
         }
     }
@@ -255,10 +311,13 @@ impl Nodes {
         if totals != node.counted {
             if totals.registered != node.counted.registered {
                 self.size.declare(&totals.registered);
-                self.size.set(id, |resource| totals.registered.get(resource));
+                self.size
+                    .set(id, |resource| totals.registered.get(resource));
                 self.changes.registry = true;
             }
-            self.partitions[node.partition].totals.shift(&node.counted, &totals);
+            self.partitions[node.partition]
+                .totals
+                .shift(&node.counted, &totals);
             self.changes.totals = true;
             node.counted = totals;
         }
@@ -269,7 +328,11 @@ impl Nodes {
         let node = &self.slots[id];
         self.room.set(id, |resource| {
             let loads = [&node.unmanaged, &node.bound, &node.planned];
-            loads.iter().fold(node.spec.allocatable.get(resource), |room, load| room.saturating_sub(load.get(resource)))
+            loads
+                .iter()
+                .fold(node.spec.allocatable.get(resource), |room, load| {
+                    room.saturating_sub(load.get(resource))
+                })
         });
     }
 }

@@ -79,7 +79,8 @@ pub struct Totals {
 
 impl Node {
     pub fn is_usable(&self) -> bool {
-        matches!(self.presence, Presence::Present | Presence::Potential) && self.spec.health == Health::Ready
+        matches!(self.presence, Presence::Present | Presence::Potential)
+            && self.spec.health == Health::Ready
     }
 
     /// The most that it has offered lately.
@@ -97,7 +98,11 @@ impl Node {
 
     /// What queued pods could have of it now.
     pub fn offer(&self) -> Amounts {
-        if self.is_usable() { self.spec.allocatable.minus(&self.unmanaged) } else { Amounts::default() }
+        if self.is_usable() {
+            self.spec.allocatable.minus(&self.unmanaged)
+        } else {
+            Amounts::default()
+        }
     }
 
     pub fn taken(&self) -> Amounts {
@@ -109,7 +114,15 @@ impl Node {
             return Totals::default();
         }
         let reachable = self.offer().max(&self.bound);
-        let live = if self.presence == Presence::Potential { Amounts::default() } else { reachable.clone() };
-        Totals { live, reachable, registered: self.size() }
+        let live = if self.presence == Presence::Potential {
+            Amounts::default()
+        } else {
+            reachable.clone()
+        };
+        Totals {
+            live,
+            reachable,
+            registered: self.size(),
+        }
     }
 }

@@ -44,10 +44,20 @@ pub(super) struct Learned {
 impl Pool {
     /// What a new node of this pool would offer to queued pods.
     pub fn node_size(&self) -> Amounts {
-        let seen = self.learned.as_ref().map_or(Amounts::NONE, |learned| &learned.size);
+        let seen = self
+            .learned
+            .as_ref()
+            .map_or(Amounts::NONE, |learned| &learned.size);
         // A new node reports no GPUs until its device plugin is up, so what was not seen stays as declared.
-        let declared = self.spec.allocatable.iter().filter(|(resource, _)| seen.get(resource) == 0);
-        let mut size: Amounts = declared.chain(seen.iter()).map(|(resource, n)| (resource.clone(), n)).collect();
+        let declared = self
+            .spec
+            .allocatable
+            .iter()
+            .filter(|(resource, _)| seen.get(resource) == 0);
+        let mut size: Amounts = declared
+            .chain(seen.iter())
+            .map(|(resource, n)| (resource.clone(), n))
+            .collect();
         if size.get(&Resource::PODS) == 0 {
             size.add(&Resource::PODS, DEFAULT_POD_SLOTS);
         }
@@ -55,14 +65,26 @@ impl Pool {
     }
 
     fn includes(&self, node: &NodeSpec) -> bool {
-        self.spec.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+        self.spec
+            .labels
+            .iter()
+            .all(|(key, value)| node.labels.get(key) == Some(value))
     }
 
     fn potential_node(&self, id: NodeId) -> NodeSpec {
-        let seen = self.learned.as_ref().and_then(|learned| learned.labels.get(id % learned.labels.len().max(1)));
-        let mut labels = seen.cloned().unwrap_or_else(|| Labels::from([("kubernetes.io/os".into(), "linux".into())]));
+        let seen = self
+            .learned
+            .as_ref()
+            .and_then(|learned| learned.labels.get(id % learned.labels.len().max(1)));
+        let mut labels = seen
+            .cloned()
+            .unwrap_or_else(|| Labels::from([("kubernetes.io/os".into(), "linux".into())]));
         labels.extend(self.spec.labels.clone());
-        let health = if self.stalled_until.is_some() { Health::NotReady } else { Health::Ready };
+        let health = if self.stalled_until.is_some() {
+            Health::NotReady
+        } else {
+            Health::Ready
+        };
         NodeSpec {
             name: Name::default(),
             labels,
@@ -77,16 +99,25 @@ impl Nodes {
     /// Brings each pool's potential nodes in line with its real ones.
     pub fn learn_pools(&mut self) {
         let mut changed = false;
-        for pool in self.pools.values_mut().filter(|pool| !pool.members.is_empty()) {
+        for pool in self
+            .pools
+            .values_mut()
+            .filter(|pool| !pool.members.is_empty())
+        {
             let members = pool.members.iter().map(|id| &self.slots[*id]);
-            let size = members.clone().fold(Amounts::default(), |size, node| size.max(&node.size()));
+            let size = members
+                .clone()
+                .fold(Amounts::default(), |size, node| size.max(&node.size()));
             let mut labels = BTreeSet::new();
             for node in members {
                 let mut shared = node.spec.labels.clone();
                 shared.remove("kubernetes.io/hostname");
                 labels.insert(shared);
             }
-            let learned = Some(Learned { labels: labels.into_iter().take(LEARNED_LABEL_SETS).collect(), size });
+            let learned = Some(Learned {
+                labels: labels.into_iter().take(LEARNED_LABEL_SETS).collect(),
+                size,
+            });
             changed |= pool.learned != learned;
             pool.learned = learned;
         }
@@ -104,7 +135,11 @@ impl Nodes {
     }
 
     pub(super) fn reshape_pools(&mut self) {
-        let all = self.pools.values().flat_map(|pool| pool.potential.iter().map(|id| (*id, pool.potential_node(*id))));
+        let all = self.pools.values().flat_map(|pool| {
+            pool.potential
+                .iter()
+                .map(|id| (*id, pool.potential_node(*id)))
+        });
         for (id, spec) in all.collect::<Vec<_>>() {
             if self.slots[id].spec != spec {
                 self.replace(id, spec, Presence::Potential);
@@ -119,12 +154,20 @@ impl Nodes {
         }
         let mut before = std::mem::take(&mut self.pools);
         for spec in &self.layout.pools {
-            let learned =
-                before.remove(&spec.name).filter(|pool| pool.spec.labels == spec.labels).and_then(|pool| pool.learned);
+            let learned = before
+                .remove(&spec.name)
+                .filter(|pool| pool.spec.labels == spec.labels)
+                .and_then(|pool| pool.learned);
             let (members, potential) = (BTreeSet::new(), BTreeSet::new());
             self.pools.insert(
                 spec.name.clone(),
-                Pool { spec: spec.clone(), members, stalled_until: None, learned, potential },
+                Pool {
+                    spec: spec.clone(),
+                    members,
+                    stalled_until: None,
+                    learned,
+                    potential,
+                },
             );
         }
         for id in self.slots.iter().map(|(id, _)| id).collect::<Vec<_>>() {
@@ -136,30 +179,38 @@ impl Nodes {
     /// Lets a node that joins a pool take over a potential one, with the pods that were released for it.
     pub(super) fn realize_potential(&mut self, spec: &NodeSpec) -> Option<NodeId> {
         let pool = self.pools.values().find(|pool| pool.includes(spec))?;
-        let awaited = pool.potential.iter().find(|id| !self.slots[**id].occupants.is_empty());
+        let awaited = pool
+            .potential
+            .iter()
+            .find(|id| !self.slots[**id].occupants.is_empty());
         let id = *awaited.or(pool.potential.first())?;
         self.index.names.insert(spec.name.clone(), id);
         Some(id)
     }
 
     pub(super) fn fill_pools(&mut self) {
-        while let Some(pool) = self
-            .pools
-            .values()
-            .find(|pool| pool.potential.len() != pool.spec.max_nodes.saturating_sub(pool.members.len()))
-        {
+        while let Some(pool) = self.pools.values().find(|pool| {
+            pool.potential.len() != pool.spec.max_nodes.saturating_sub(pool.members.len())
+        }) {
             let surplus = pool.members.len() + pool.potential.len() > pool.spec.max_nodes;
             if let Some(id) = pool.potential.last().filter(|_| surplus) {
                 self.unregister(*id);
             } else {
-                let id = self.slots.insert(Node { pool: Some(pool.spec.name.clone()), ..Node::default() });
+                let id = self.slots.insert(Node {
+                    pool: Some(pool.spec.name.clone()),
+                    ..Node::default()
+                });
                 self.replace(id, pool.potential_node(id), Presence::Potential);
             }
         }
     }
 
     pub(super) fn leave_pool(&mut self, id: NodeId) {
-        if let Some(pool) = self.slots[id].pool.as_ref().and_then(|name| self.pools.get_mut(name)) {
+        if let Some(pool) = self.slots[id]
+            .pool
+            .as_ref()
+            .and_then(|name| self.pools.get_mut(name))
+        {
             pool.members.remove(&id);
             pool.potential.remove(&id);
         }
@@ -173,7 +224,12 @@ impl Nodes {
             Presence::Gone | Presence::Unregistered => false,
         });
         node.pool = pool.map(|pool| {
-            if node.presence == Presence::Present { &mut pool.members } else { &mut pool.potential }.insert(id);
+            if node.presence == Presence::Present {
+                &mut pool.members
+            } else {
+                &mut pool.potential
+            }
+            .insert(id);
             pool.spec.name.clone()
         });
     }

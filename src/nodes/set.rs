@@ -16,7 +16,9 @@ impl NodeSet {
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
-        self.0.get(node / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
+        self.0
+            .get(node / 64)
+            .is_some_and(|word| word >> (node % 64) & 1 == 1)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -33,23 +35,36 @@ impl NodeSet {
 
     pub fn and(mut self, other: &NodeSet) -> NodeSet {
         self.0.truncate(other.0.len());
-        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= other);
+        self.0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|(word, other)| *word &= other);
         self
     }
 
     pub fn without(mut self, other: &NodeSet) -> NodeSet {
-        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= !other);
+        self.0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|(word, other)| *word &= !other);
         self
     }
 
     pub fn or(mut self, other: &NodeSet) -> NodeSet {
         self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word |= other);
+        self.0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|(word, other)| *word |= other);
         self
     }
 
     pub(super) fn blocks(&self) -> impl Iterator<Item = (usize, u64)> + '_ {
-        self.0.iter().copied().enumerate().filter(|(_, word)| *word != 0)
+        self.0
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, word)| *word != 0)
     }
 }
 

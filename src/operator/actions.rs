@@ -42,7 +42,10 @@ pub(super) async fn run(leader: &Arc<Leader>) {
     loop {
         let room = DECIDED_AHEAD.saturating_sub(leader.releasing.load(Ordering::Relaxed));
         for action in leader.mirror.lock().core.advance(room) {
-            leader.releasing.fetch_add(usize::from(matches!(action, Action::Release(_))), Ordering::Relaxed);
+            leader.releasing.fetch_add(
+                usize::from(matches!(action, Action::Release(_))),
+                Ordering::Relaxed,
+            );
             writes.push(carry_out(leader, action, &writers));
         }
         tokio::select! {
@@ -59,7 +62,9 @@ async fn carry_out(leader: &Leader, action: Action, writers: &Semaphore) {
     }
     let _turn = writers.acquire().await;
     match action {
-        Action::Evict { victims, reason } if !leader.options.observe => evict(leader, &victims, &reason).await,
+        Action::Evict { victims, reason } if !leader.options.observe => {
+            evict(leader, &victims, &reason).await
+        }
         Action::Delete { pod, job, reason } if !leader.options.observe => {
             delete(leader, &pod, job.as_deref(), &reason).await;
         }
@@ -113,11 +118,16 @@ async fn lift_gate(leader: &Leader, release: Release, writers: &Semaphore) {
             break refusal;
         }
         sleep(pause).await;
-        (outcome, pause) = (attempt(&leader.retriers, true).await, (pause * 2).min(Duration::from_secs(2)));
+        (outcome, pause) = (
+            attempt(&leader.retriers, true).await,
+            (pause * 2).min(Duration::from_secs(2)),
+        );
     };
     if let Some(message) = refusal {
         leader.metrics.write_failed();
-        let reason = Cause::ReleaseFailed.because(format!("the API server refused to lift its gate: {message}"));
+        let reason = Cause::ReleaseFailed.because(format!(
+            "the API server refused to lift its gate: {message}"
+        ));
         leader.mirror.lock().core.hold_back(&release, reason);
         leader.mirror.changed.notify_one();
         sleep(RETRY_REFUSED_AFTER).await;
@@ -135,8 +145,7 @@ fn release_patch(release: &Release, epoch: i32) -> Value {
     });
     let mut spec = json!({"schedulingGates": null});
     if let Some(terms) = &release.terms {
-        spec["affinity"] =
-            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+        spec["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
     }
     json!({"metadata": {"resourceVersion": release.revision, "annotations": annotations}, "spec": spec})
 }
@@ -144,7 +153,10 @@ fn release_patch(release: &Release, epoch: i32) -> Value {
 /// Gives the pod a new version, so that an earlier attempt cannot land. The core then offers the release afresh.
 fn voiding_patch(release: &Release) -> Value {
     // The time makes sure that this is a change.
-    let note = Cause::ReleaseFailed.because(format!("by {} its queue's ceiling had fallen.", from_time(now())));
+    let note = Cause::ReleaseFailed.because(format!(
+        "by {} its queue's ceiling had fallen.",
+        from_time(now())
+    ));
     json!({"metadata": {"resourceVersion": release.revision, "annotations": {keys::WAITING: note.to_string()}}})
 }
 
@@ -153,7 +165,10 @@ async fn evict(leader: &Leader, victims: &[PodRef], reason: &Reason) {
     let mut refused = Vec::new();
     for some in victims.chunks(WRITERS) {
         refused.extend(
-            join_all(some.iter().map(|victim| evict_one(leader, victim, true))).await.into_iter().map(|done| !done),
+            join_all(some.iter().map(|victim| evict_one(leader, victim, true)))
+                .await
+                .into_iter()
+                .map(|done| !done),
         );
     }
     let mut stopped = refused.contains(&true);
@@ -179,11 +194,18 @@ async fn evict_one(leader: &Leader, victim: &PodRef, dry_run: bool) -> bool {
         "metadata": {"name": victim.name, "namespace": victim.namespace},
         "deleteOptions": {"preconditions": {"uid": uid_of(victim.id)}},
     });
-    let (pods, params) =
-        (Api::<Pod>::namespaced(leader.client.clone(), &victim.namespace), PostParams { dry_run, field_manager: None });
-    let outcome =
-        timeout(REQUEST_TIMEOUT, pods.create_subresource::<_, Value>("eviction", &victim.name, &params, &eviction))
-            .await;
+    let (pods, params) = (
+        Api::<Pod>::namespaced(leader.client.clone(), &victim.namespace),
+        PostParams {
+            dry_run,
+            field_manager: None,
+        },
+    );
+    let outcome = timeout(
+        REQUEST_TIMEOUT,
+        pods.create_subresource::<_, Value>("eviction", &victim.name, &params, &eviction),
+    )
+    .await;
     outcome.is_ok_and(|outcome| is_done(outcome, victim))
 }
 
@@ -192,14 +214,25 @@ async fn delete(leader: &Leader, pod: &PodRef, job: Option<&str>, reason: &Reaso
         // A deadline that has passed fails the Job, which would otherwise replace the pod.
         let path = format!("/apis/batch/v1/namespaces/{}/jobs/{job}", pod.namespace);
         is_done(
-            patch(&leader.client, &path, PatchKind::Merge, &json!({"spec": {"activeDeadlineSeconds": 1}})).await,
+            patch(
+                &leader.client,
+                &path,
+                PatchKind::Merge,
+                &json!({"spec": {"activeDeadlineSeconds": 1}}),
+            )
+            .await,
             pod,
         );
     }
-    let params =
-        DeleteParams::default().preconditions(Preconditions { uid: Some(uid_of(pod.id)), resource_version: None });
+    let params = DeleteParams::default().preconditions(Preconditions {
+        uid: Some(uid_of(pod.id)),
+        resource_version: None,
+    });
     let pods = Api::<Pod>::namespaced(leader.client.clone(), &pod.namespace);
-    if timeout(REQUEST_TIMEOUT, pods.delete(&pod.name, &params)).await.is_ok_and(|outcome| is_done(outcome, pod)) {
+    if timeout(REQUEST_TIMEOUT, pods.delete(&pod.name, &params))
+        .await
+        .is_ok_and(|outcome| is_done(outcome, pod))
+    {
         leader.metrics.evicted(reason.cause);
         leader.report(pod, reason).await;
     } else {
@@ -208,8 +241,18 @@ async fn delete(leader: &Leader, pod: &PodRef, job: Option<&str>, reason: &Reaso
 }
 
 fn is_done<T>(outcome: Result<T, kube::Error>, pod: &PodRef) -> bool {
-    let error = outcome.err().filter(|error| !matches!(status_code(error), Some(404 | 409)));
-    error.inspect(|error| tracing::info!(pod = pod_path(pod), error = describe(error), "cannot end a pod")).is_none()
+    let error = outcome
+        .err()
+        .filter(|error| !matches!(status_code(error), Some(404 | 409)));
+    error
+        .inspect(|error| {
+            tracing::info!(
+                pod = pod_path(pod),
+                error = describe(error),
+                "cannot end a pod"
+            )
+        })
+        .is_none()
 }
 
 pub(super) fn pod_path(pod: &PodRef) -> String {

@@ -28,7 +28,10 @@ enum Change {
 }
 
 pub(super) async fn run(leader: &Leader) {
-    let (api, post) = (Api::<Queue>::all(leader.client.clone()), PostParams::default());
+    let (api, post) = (
+        Api::<Queue>::all(leader.client.clone()),
+        PostParams::default(),
+    );
     let mut idle_since = Map::default();
     loop {
         let (changes, queues) = {
@@ -39,17 +42,30 @@ pub(super) async fn run(leader: &Leader) {
             let request = async {
                 match &change {
                     Change::Create(queue) => api.create(&post, queue).await.map(drop),
-                    Change::Update(queue) => api.replace(&queue.name_any(), &post, queue).await.map(drop),
+                    Change::Update(queue) => {
+                        api.replace(&queue.name_any(), &post, queue).await.map(drop)
+                    }
                     Change::Remove(queue) => {
-                        let unchanged = Preconditions { resource_version: queue.resource_version(), uid: queue.uid() };
-                        api.delete(&queue.name_any(), &DeleteParams::default().preconditions(unchanged)).await.map(drop)
+                        let unchanged = Preconditions {
+                            resource_version: queue.resource_version(),
+                            uid: queue.uid(),
+                        };
+                        api.delete(
+                            &queue.name_any(),
+                            &DeleteParams::default().preconditions(unchanged),
+                        )
+                        .await
+                        .map(drop)
                     }
                 }
             };
             if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, request).await
                 && !matches!(status_code(&error), Some(404 | 409))
             {
-                tracing::warn!(error = describe(&error), "cannot keep an auto-created queue");
+                tracing::warn!(
+                    error = describe(&error),
+                    "cannot keep an auto-created queue"
+                );
             }
         }
         sleep(BETWEEN_ROUNDS + Duration::from_micros(200 * queues as u64)).await;
@@ -58,13 +74,26 @@ pub(super) async fn run(leader: &Leader) {
 
 fn changes(model: &Model, idle_since: &mut Map<Name, Time>) -> Vec<Change> {
     let spec_under = |parent: &str| {
-        let template = model.queues.get(parent)?.spec.auto_create.as_ref()?.template.clone();
-        Some(QueueSpec { settings: template.unwrap_or_default(), ..QueueSpec::default() })
+        let template = model
+            .queues
+            .get(parent)?
+            .spec
+            .auto_create
+            .as_ref()?
+            .template
+            .clone();
+        Some(QueueSpec {
+            settings: template.unwrap_or_default(),
+            ..QueueSpec::default()
+        })
     };
-    let (now, mut changes, mut created) = (model.core.now(), Vec::new(), Map::<Name, usize>::default());
+    let (now, mut changes, mut created) =
+        (model.core.now(), Vec::new(), Map::<Name, usize>::default());
     let mut still_idle = Map::default();
     for (queue, apps) in model.core.queues_with_apps() {
-        let Some(parent) = &queue.parent else { continue };
+        let Some(parent) = &queue.parent else {
+            continue;
+        };
         let ours = model
             .queues
             .get(&queue.path)
@@ -72,22 +101,35 @@ fn changes(model: &Model, idle_since: &mut Map<Name, Time>) -> Vec<Change> {
             .filter(|object| object.labels().contains_key(keys::AUTO_CREATED));
         match (&parent.spec.auto_create, ours) {
             (Some(settings), None) if queue.standing == Standing::AutoCreatable && apps > 0 => {
-                let count = created.entry(parent.path.clone()).or_insert(parent.children.len());
+                let count = created
+                    .entry(parent.path.clone())
+                    .or_insert(parent.children.len());
                 *count += 1;
-                let mut object = Queue::new(&queue.path, spec_under(&parent.path).unwrap_or_default());
-                object.labels_mut().insert(keys::AUTO_CREATED.into(), "true".into());
+                let mut object =
+                    Queue::new(&queue.path, spec_under(&parent.path).unwrap_or_default());
+                object
+                    .labels_mut()
+                    .insert(keys::AUTO_CREATED.into(), "true".into());
                 changes.extend((*count <= settings.max_queues).then_some(Change::Create(object)));
             }
             (settings, Some(object)) => {
-                let since = (apps == 0 && queue.is_leaf()).then(|| idle_since.get(&queue.path).copied().unwrap_or(now));
+                let since = (apps == 0 && queue.is_leaf())
+                    .then(|| idle_since.get(&queue.path).copied().unwrap_or(now));
                 still_idle.extend(since.map(|since| (queue.path.clone(), since)));
-                let spec = path::parent(&queue.path).and_then(spec_under).filter(|spec| *spec != object.spec);
-                if since
-                    .is_some_and(|since| settings.as_ref().is_none_or(|settings| since + settings.remove_after <= now))
-                {
+                let spec = path::parent(&queue.path)
+                    .and_then(spec_under)
+                    .filter(|spec| *spec != object.spec);
+                if since.is_some_and(|since| {
+                    settings
+                        .as_ref()
+                        .is_none_or(|settings| since + settings.remove_after <= now)
+                }) {
                     changes.push(Change::Remove(object.clone()));
                 } else if let Some(spec) = spec {
-                    changes.push(Change::Update(Queue { spec, ..object.clone() }));
+                    changes.push(Change::Update(Queue {
+                        spec,
+                        ..object.clone()
+                    }));
                 }
             }
             _ => {}

@@ -34,7 +34,9 @@ pub(super) struct Allowance(Mutex<Option<Instant>>);
 
 impl Allowance {
     pub fn allow(&self) -> bool {
-        let (Ok(mut whole_at), now) = (self.0.lock(), Instant::now()) else { return false };
+        let (Ok(mut whole_at), now) = (self.0.lock(), Instant::now()) else {
+            return false;
+        };
         let next = whole_at.map_or(now, |whole_at| whole_at.max(now)) + EVENT_EVERY;
         let allowed = next <= now + EVENT_EVERY * EVENT_BURST;
         *whole_at = if allowed { Some(next) } else { *whole_at };
@@ -48,7 +50,9 @@ impl Context {
         let mut reported = Map::<_, Instant>::default();
         while let Some(Notice { pod, reason }) = notices.recv().await {
             reported.retain(|_, at| at.elapsed() < REPEAT_REFUSAL_AFTER);
-            if let std::collections::hash_map::Entry::Vacant(entry) = reported.entry((pod.id, reason.cause)) {
+            if let std::collections::hash_map::Entry::Vacant(entry) =
+                reported.entry((pod.id, reason.cause))
+            {
                 entry.insert(Instant::now());
                 self.report(&pod, &reason).await;
                 sleep(EVENT_EVERY).await;
@@ -58,7 +62,10 @@ impl Context {
 
     /// Records an Event on a pod. One that is lost is not missed enough to retry.
     pub async fn report(&self, pod: &PodRef, reason: &Reason) {
-        let (now, namespace) = (Some(Time(Timestamp::now())), Some(pod.namespace.to_string()));
+        let (now, namespace) = (
+            Some(Time(Timestamp::now())),
+            Some(pod.namespace.to_string()),
+        );
         let expected = reason.cause.is_passing() || reason.cause == Cause::WouldPreempt;
         let event = Event {
             metadata: ObjectMeta {
@@ -77,14 +84,22 @@ impl Context {
             reason: Some(reason.cause.to_string()),
             message: Some(reason.message.chars().take(1024).collect()),
             type_: Some(if expected { "Normal" } else { "Warning" }.into()),
-            source: Some(EventSource { component: Some(NAME.into()), host: None }),
+            source: Some(EventSource {
+                component: Some(NAME.into()),
+                host: None,
+            }),
             first_timestamp: now.clone(),
             last_timestamp: now,
             count: Some(1),
             ..Event::default()
         };
         let events = Api::<Event>::namespaced(self.client.clone(), &pod.namespace);
-        if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, events.create(&PostParams::default(), &event)).await {
+        if let Ok(Err(error)) = timeout(
+            REQUEST_TIMEOUT,
+            events.create(&PostParams::default(), &event),
+        )
+        .await
+        {
             tracing::debug!(error = describe(&error), "cannot record an event");
         }
     }

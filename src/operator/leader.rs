@@ -54,7 +54,10 @@ pub(super) struct Attempts(Mutex<watch::Sender<()>>);
 impl Attempts {
     /// The attempt lasts until this is dropped.
     pub fn begin(&self) -> watch::Receiver<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).subscribe()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .subscribe()
     }
 
     /// Waits for those that began before the call, and holds up no later one.
@@ -77,7 +80,8 @@ impl Leader {
     pub async fn give_way(&self) {
         let started = Instant::now();
         sleep(SLOW_WRITE_GAP).await;
-        while self.releasing.load(Ordering::Relaxed) > 0 && started.elapsed() < SLOW_WRITE_PATIENCE {
+        while self.releasing.load(Ordering::Relaxed) > 0 && started.elapsed() < SLOW_WRITE_PATIENCE
+        {
             sleep(SLOW_WRITE_GAP * 5).await;
         }
     }
@@ -156,7 +160,11 @@ impl Context {
             status::write_asks(&leader),
             status::write_resource_types(&leader),
             async {
-                if self.options.observe { observing::lift_gates(&leader).await } else { reasons::run(&leader).await }
+                if self.options.observe {
+                    observing::lift_gates(&leader).await
+                } else {
+                    reasons::run(&leader).await
+                }
             },
             auto_queues::run(&leader),
             self.save_nodes(),
@@ -164,14 +172,17 @@ impl Context {
     }
 
     async fn save_nodes(&self) {
-        let mut saved = saved_nodes::load(&self.client, &self.options.namespace).await.unwrap_or_default();
+        let mut saved = saved_nodes::load(&self.client, &self.options.namespace)
+            .await
+            .unwrap_or_default();
         let mut version = None;
         loop {
             let (changed, count) = {
                 let model = self.mirror.lock();
                 let nodes = model.core.nodes();
                 (
-                    (version != Some(nodes.memory_version)).then(|| (nodes.memory_version, nodes.memory())),
+                    (version != Some(nodes.memory_version))
+                        .then(|| (nodes.memory_version, nodes.memory())),
                     nodes.usable.len(),
                 )
             };

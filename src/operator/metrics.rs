@@ -47,22 +47,54 @@ impl Metrics {
             evictions: Family::default(),
             notices: Family::default(),
             write_failures: Counter::default(),
-            webhooks: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 2.0, 18))),
+            webhooks: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.000_025, 2.0, 18))
+            }),
         };
         let registry = &mut metrics.registry;
-        registry.register("leader", "Whether this replica leads", metrics.leader.clone());
-        registry.register("wait_seconds", "Time from a pod's creation to its release", metrics.waits.clone());
-        registry.register("refusals", "Requests refused, by reason", metrics.refusals.clone());
-        registry.register("evictions", "Pods evicted or deleted, by reason", metrics.evictions.clone());
+        registry.register(
+            "leader",
+            "Whether this replica leads",
+            metrics.leader.clone(),
+        );
+        registry.register(
+            "wait_seconds",
+            "Time from a pod's creation to its release",
+            metrics.waits.clone(),
+        );
+        registry.register(
+            "refusals",
+            "Requests refused, by reason",
+            metrics.refusals.clone(),
+        );
+        registry.register(
+            "evictions",
+            "Pods evicted or deleted, by reason",
+            metrics.evictions.clone(),
+        );
         registry.register(
             "notices",
             "Pods reported as unplaced, or as victims that Observe spared",
             metrics.notices.clone(),
         );
-        registry.register("write_failures", "Releases and status writes that failed", metrics.write_failures.clone());
-        registry.register("webhook_duration_seconds", "Time to answer an admission request", metrics.webhooks.clone());
+        registry.register(
+            "write_failures",
+            "Releases and status writes that failed",
+            metrics.write_failures.clone(),
+        );
+        registry.register(
+            "webhook_duration_seconds",
+            "Time to answer an admission request",
+            metrics.webhooks.clone(),
+        );
         // A counter that first appears at 1 shows no increase.
-        let causes = [Cause::Preempted, Cause::GangStranded, Cause::Unplaced, Cause::LifetimeExceeded, Cause::Killed];
+        let causes = [
+            Cause::Preempted,
+            Cause::GangStranded,
+            Cause::Unplaced,
+            Cause::LifetimeExceeded,
+            Cause::Killed,
+        ];
         for cause in causes {
             drop(metrics.evictions.get_or_create(&by_reason(cause)));
         }
@@ -97,13 +129,19 @@ impl Metrics {
     }
 
     pub fn webhook(&self, path: &'static str, took: Duration, refusal: Option<Cause>) {
-        self.webhooks.get_or_create(&[("webhook", &path[1..])]).observe(took.as_secs_f64());
+        self.webhooks
+            .get_or_create(&[("webhook", &path[1..])])
+            .observe(took.as_secs_f64());
         refusal.map(|cause| self.refusals.get_or_create(&by_reason(cause)).inc());
     }
 
     /// Only the leader reports on queues and nodes, so that sums over replicas are right.
     pub async fn render(&self, mirror: &Mirror) -> String {
-        let state = if self.is_leader() { cluster_state(mirror).await } else { Registry::default() };
+        let state = if self.is_leader() {
+            cluster_state(mirror).await
+        } else {
+            Registry::default()
+        };
         let mut text = String::new();
         [&self.registry, &state]
             .into_iter()
@@ -122,13 +160,27 @@ async fn cluster_state(mirror: &Mirror) -> Registry {
         gauges
     };
     let amounts = [
-        family("queue_used", "What a queue is charged, in cores, bytes or units"),
-        family("queue_guaranteed", "A queue's guarantee, in cores, bytes or units"),
-        family("queue_ceiling", "A queue's ceiling, in cores, bytes or units"),
-        family("queue_pending", "What a queue's waiting pods ask for, in cores, bytes or units"),
+        family(
+            "queue_used",
+            "What a queue is charged, in cores, bytes or units",
+        ),
+        family(
+            "queue_guaranteed",
+            "A queue's guarantee, in cores, bytes or units",
+        ),
+        family(
+            "queue_ceiling",
+            "A queue's ceiling, in cores, bytes or units",
+        ),
+        family(
+            "queue_pending",
+            "What a queue's waiting pods ask for, in cores, bytes or units",
+        ),
     ];
-    let (pods, ready) =
-        (family("queue_pods", "A queue's pods, by state"), family("queue_ready", "Whether a queue can release pods"));
+    let (pods, ready) = (
+        family("queue_pods", "A queue's pods, by state"),
+        family("queue_ready", "Whether a queue can release pods"),
+    );
     let nodes = family("nodes", "Registered nodes, by state");
     let number = |amount: u64, per: u64| Ratio::new(amount, per).approximate();
     let paths = mirror.lock().core.queue_paths();
@@ -138,37 +190,69 @@ async fn cluster_state(mirror: &Mirror) -> Registry {
         let declared = model
             .queues
             .get(&path)
-            .map_or(path == crate::queues::path::ROOT, |queue| !queue.labels().contains_key(keys::AUTO_CREATED));
-        let Some(view) = model.core.queue_view(&path).filter(|_| declared) else { continue };
+            .map_or(path == crate::queues::path::ROOT, |queue| {
+                !queue.labels().contains_key(keys::AUTO_CREATED)
+            });
+        let Some(view) = model.core.queue_view(&path).filter(|_| declared) else {
+            continue;
+        };
         let queue = ("queue", path.to_string());
         for (partition, figures) in &view.partitions {
-            for (resource, _) in figures.ceiling.max(&figures.used).max(&figures.max_allocation).iter() {
+            for (resource, _) in figures
+                .ceiling
+                .max(&figures.used)
+                .max(&figures.max_allocation)
+                .iter()
+            {
                 let labels = vec![
                     queue.clone(),
                     ("partition", partition.escape_default().to_string()),
                     ("resource", resource.as_str().escape_default().to_string()),
                 ];
-                for (gauges, all) in
-                    amounts.iter().zip([&figures.used, &figures.guaranteed, &figures.ceiling, &figures.pending])
-                {
-                    gauges
-                        .get_or_create(&labels)
-                        .set(number(all.get(resource), if *resource == Resource::CPU { 1000 } else { 1 }));
+                for (gauges, all) in amounts.iter().zip([
+                    &figures.used,
+                    &figures.guaranteed,
+                    &figures.ceiling,
+                    &figures.pending,
+                ]) {
+                    gauges.get_or_create(&labels).set(number(
+                        all.get(resource),
+                        if *resource == Resource::CPU { 1000 } else { 1 },
+                    ));
                 }
             }
         }
-        for (state, count) in [("running", view.running_pods), ("waiting", view.waiting_pods)] {
-            pods.get_or_create(&vec![queue.clone(), ("state", state.into())]).set(number(count as u64, 1));
+        for (state, count) in [
+            ("running", view.running_pods),
+            ("waiting", view.waiting_pods),
+        ] {
+            pods.get_or_create(&vec![queue.clone(), ("state", state.into())])
+                .set(number(count as u64, 1));
         }
-        ready.get_or_create(&vec![queue]).set(f64::from(view.state() != "NotReady"));
+        ready
+            .get_or_create(&vec![queue])
+            .set(f64::from(view.state() != "NotReady"));
     }
     let model = mirror.lock();
     for state in ["usable", "unusable", "gone"] {
-        let count = model.core.nodes().iter().filter(|(_, node)| match node.presence {
-            Presence::Present => state == if node.is_usable() { "usable" } else { "unusable" },
-            presence => presence == Presence::Gone && state == "gone",
-        });
-        nodes.get_or_create(&vec![("state", state.into())]).set(number(count.count() as u64, 1));
+        let count = model
+            .core
+            .nodes()
+            .iter()
+            .filter(|(_, node)| match node.presence {
+                Presence::Present => {
+                    state
+                        == if node.is_usable() {
+                            "usable"
+                        } else {
+                            "unusable"
+                        }
+                }
+                presence => presence == Presence::Gone && state == "gone",
+            });
+        nodes
+            .get_or_create(&vec![("state", state.into())])
+            .set(number(count.count() as u64, 1));
     }
     registry
 }

@@ -78,19 +78,33 @@ pub enum Error {
 }
 
 /// Runs until `stop` completes.
-pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()>) -> Result<(), Error> {
+pub async fn run(
+    client: Client,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
     let mirror = Mirror::new(Model::new(&options.namespace));
-    let (metrics, ready) = (Arc::new(metrics::Metrics::new()), Arc::new(AtomicBool::new(false)));
+    let (metrics, ready) = (
+        Arc::new(metrics::Metrics::new()),
+        Arc::new(AtomicBool::new(false)),
+    );
     // A port that is taken should fail now, but the webhook's port must refuse connections until we can answer.
     drop(listen(options.webhook_addr)?);
-    let probes =
-        axum_server::from_tcp(listen(options.http_addr)?)?.serve(probes(&mirror, &metrics, &ready).into_make_service());
+    let probes = axum_server::from_tcp(listen(options.http_addr)?)?
+        .serve(probes(&mirror, &metrics, &ready).into_make_service());
     let mut tasks = JoinSet::new();
     tasks.spawn(async { drop(probes.await) });
 
     let (served, mut pair) = watch::channel(None);
     let lifetime = (!options.external_certificate).then_some(options.certificate_lifetime);
-    tasks.spawn(Keeper { client: client.clone(), namespace: options.namespace.clone(), lifetime }.run(served));
+    tasks.spawn(
+        Keeper {
+            client: client.clone(),
+            namespace: options.namespace.clone(),
+            lifetime,
+        }
+        .run(served),
+    );
     let elector = Elector::new(&client, &options.namespace);
     let context = leader::Context {
         client: client.clone(),
@@ -106,8 +120,12 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
         let mut watches = JoinSet::new();
         let loading = async {
             load(&client, &mirror, &options.namespace, &mut watches).await?;
-            let Pair { certificate, key } =
-                pair.wait_for(Option::is_some).await.ok().and_then(|pair| pair.clone()).ok_or(Error::TaskEnded)?;
+            let Pair { certificate, key } = pair
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|pair| pair.clone())
+                .ok_or(Error::TaskEnded)?;
             Ok::<_, Error>(RustlsConfig::from_pem(certificate.into(), key.into()).await?)
         };
         let (tls, term) = elector.holding(term, loading).await;
@@ -116,11 +134,19 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
         let observer = Box::new(move |path, took, refusal| observer.webhook(path, took, refusal));
         let (refused_workers, notices) = tokio::sync::mpsc::channel(256);
         tasks.spawn(context.clone().report_refused_workers(notices));
-        let webhooks =
-            Webhooks::new(mirror.clone(), client.clone(), options.observe, observer, refused_workers).router();
+        let webhooks = Webhooks::new(
+            mirror.clone(),
+            client.clone(),
+            options.observe,
+            observer,
+            refused_workers,
+        )
+        .router();
         let server = axum_server::from_tcp(listen(options.webhook_addr)?)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor));
-        let server = server.handle(handle.clone()).serve(webhooks.into_make_service());
+        let server = server
+            .handle(handle.clone())
+            .serve(webhooks.into_make_service());
         let server = tokio::spawn(server);
         tasks.spawn(reload_certificate(tls, pair));
         ready.store(true, Ordering::Relaxed);
@@ -154,7 +180,8 @@ pub async fn run(client: Client, options: Options, stop: impl Future<Output = ()
 /// The chart puts the pod's own address before the port, and cannot know whether that needs IPv6's brackets.
 fn parse_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
     let (address, port) = text.rsplit_once(':').unwrap_or_default();
-    text.parse().or_else(|_| format!("[{address}]:{port}").parse())
+    text.parse()
+        .or_else(|_| format!("[{address}]:{port}").parse())
 }
 
 fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
@@ -163,7 +190,12 @@ fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     Ok(listener)
 }
 
-async fn load(client: &Client, mirror: &Arc<Mirror>, namespace: &str, watches: &mut JoinSet<()>) -> Result<(), Error> {
+async fn load(
+    client: &Client,
+    mirror: &Arc<Mirror>,
+    namespace: &str,
+    watches: &mut JoinSet<()>,
+) -> Result<(), Error> {
     mirror.load(client, Scope::Operator, watches).await?;
     loop {
         match saved_nodes::load(client, namespace).await {
@@ -181,14 +213,20 @@ async fn load(client: &Client, mirror: &Arc<Mirror>, namespace: &str, watches: &
 
 async fn reload_certificate(tls: RustlsConfig, mut pair: watch::Receiver<Option<Pair>>) {
     while pair.changed().await.is_ok() {
-        let Some(Pair { certificate, key }) = pair.borrow_and_update().clone() else { continue };
+        let Some(Pair { certificate, key }) = pair.borrow_and_update().clone() else {
+            continue;
+        };
         if let Err(error) = tls.reload_from_pem(certificate.into(), key.into()).await {
             tracing::error!(%error, "cannot use the new certificate");
         }
     }
 }
 
-fn probes(mirror: &Arc<Mirror>, metrics: &Arc<metrics::Metrics>, ready: &Arc<AtomicBool>) -> Router {
+fn probes(
+    mirror: &Arc<Mirror>,
+    metrics: &Arc<metrics::Metrics>,
+    ready: &Arc<AtomicBool>,
+) -> Router {
     let (mirror, metrics, ready) = (mirror.clone(), metrics.clone(), ready.clone());
     let readiness = move || {
         if ready.load(Ordering::Relaxed) {
@@ -198,7 +236,13 @@ fn probes(mirror: &Arc<Mirror>, metrics: &Arc<metrics::Metrics>, ready: &Arc<Ato
         }
     };
     let scrape = async move || {
-        ([("content-type", prometheus_client::encoding::prometheus_text::CONTENT_TYPE)], metrics.render(&mirror).await)
+        (
+            [(
+                "content-type",
+                prometheus_client::encoding::prometheus_text::CONTENT_TYPE,
+            )],
+            metrics.render(&mirror).await,
+        )
     };
     Router::new()
         .route("/healthz", get("ok\n"))

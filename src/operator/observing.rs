@@ -13,7 +13,11 @@ pub(super) async fn lift_gates(leader: &Leader) {
     loop {
         let waiting: Vec<_> = {
             let model = leader.mirror.lock();
-            model.notes.keys().filter_map(|id| Some(model.core.work(*id)?.pod())).collect()
+            model
+                .notes
+                .keys()
+                .filter_map(|id| Some(model.core.work(*id)?.pod()))
+                .collect()
         };
         for pod in waiting {
             if let Err(error) = ungate(&leader.client, &pod.namespace, &pod.name).await {

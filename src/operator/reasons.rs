@@ -44,7 +44,12 @@ async fn sweep(leader: &Leader) -> bool {
     loop {
         let (stale, last) = {
             let model = leader.mirror.lock();
-            let lot: Vec<_> = model.notes.range((after, Bound::Unbounded)).take(LOT).map(|(id, _)| *id).collect();
+            let lot: Vec<_> = model
+                .notes
+                .range((after, Bound::Unbounded))
+                .take(LOT)
+                .map(|(id, _)| *id)
+                .collect();
             let last = lot.last().copied().filter(|_| lot.len() == LOT);
             (
                 lot.into_iter()
@@ -55,13 +60,21 @@ async fn sweep(leader: &Leader) -> bool {
             )
         };
         settled &= stale.is_empty();
-        for (id, _) in stale.into_iter().filter(|(_, note)| matches!(note, Note::Due(..))) {
+        for (id, _) in stale
+            .into_iter()
+            .filter(|(_, note)| matches!(note, Note::Due(..)))
+        {
             leader.give_way().await;
-            let Note::Due(pod, revision, reason) = note(&leader.mirror.lock(), id) else { continue };
+            let Note::Due(pod, revision, reason) = note(&leader.mirror.lock(), id) else {
+                continue;
+            };
             // At this version only, so that the note never lands on a pod that has just been released.
-            let body =
-                json!({"metadata": {"resourceVersion": revision, "annotations": {keys::WAITING: reason.to_string()}}});
-            if patch(&leader.client, &pod_path(&pod), PatchKind::Merge, &body).await.is_ok() && leader.events.allow() {
+            let body = json!({"metadata": {"resourceVersion": revision, "annotations": {keys::WAITING: reason.to_string()}}});
+            if patch(&leader.client, &pod_path(&pod), PatchKind::Merge, &body)
+                .await
+                .is_ok()
+                && leader.events.allow()
+            {
                 leader.report(&pod, &reason).await;
             }
         }
@@ -72,7 +85,9 @@ async fn sweep(leader: &Leader) -> bool {
 }
 
 fn note(model: &Model, id: WorkId) -> Note {
-    let Some(work) = model.core.work(id).filter(|work| work.is_waiting()) else { return Note::Current };
+    let Some(work) = model.core.work(id).filter(|work| work.is_waiting()) else {
+        return Note::Current;
+    };
     if model.core.now().since(work.spec.created) < QUIET_FOR {
         return Note::Pending;
     }

@@ -14,7 +14,10 @@ use tokio::time::sleep;
 use super::leader::Leader;
 use crate::{
     Name,
-    api::{AskPhase, ContainerAsk, ContainerAskStatus, Queue, QueueStatus, ResourceType, ResourceTypeStatus},
+    api::{
+        AskPhase, ContainerAsk, ContainerAskStatus, Queue, QueueStatus, ResourceType,
+        ResourceTypeStatus,
+    },
     cluster::{Model, PatchKind, describe, patch, status_code},
     queues::Standing,
     report::status_of,
@@ -35,9 +38,17 @@ pub(super) async fn write_queues(leader: &Leader) {
                 continue;
             }
             leader.give_way().await;
-            let Some((metadata, status)) = queue_status(&leader.mirror.lock(), &name) else { continue };
+            let Some((metadata, status)) = queue_status(&leader.mirror.lock(), &name) else {
+                continue;
+            };
             // Once the status shows a generation, no release under an older one may follow.
-            if leader.mirror.lock().queues.get(&name).is_some_and(|queue| is_edited(queue)) {
+            if leader
+                .mirror
+                .lock()
+                .queues
+                .get(&name)
+                .is_some_and(|queue| is_edited(queue))
+            {
                 leader.attempts.drain().await;
             }
             if !write::<Queue>(leader, &metadata, &status).await {
@@ -54,7 +65,15 @@ pub(super) async fn write_asks(leader: &Leader) {
         let (version, keys) = {
             let model = leader.mirror.lock();
             let version = Some(model.core.version());
-            (version, model.asks.keys().take_while(|_| version != written_at).cloned().collect::<Vec<_>>())
+            (
+                version,
+                model
+                    .asks
+                    .keys()
+                    .take_while(|_| version != written_at)
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )
         };
         written_at = version;
         let mut slots = 0;
@@ -62,7 +81,10 @@ pub(super) async fn write_asks(leader: &Leader) {
             tokio::task::yield_now().await;
             let status = {
                 let model = leader.mirror.lock();
-                slots += model.asks.get(key).map_or(0, |ask| ask.spec.count.unsigned_abs());
+                slots += model
+                    .asks
+                    .get(key)
+                    .map_or(0, |ask| ask.spec.count.unsigned_abs());
                 ask_status(&model, key)
             };
             if let Some((metadata, status)) = status {
@@ -76,7 +98,13 @@ pub(super) async fn write_asks(leader: &Leader) {
 
 pub(super) async fn write_resource_types(leader: &Leader) {
     loop {
-        let names: Vec<_> = leader.mirror.lock().resource_types.keys().cloned().collect();
+        let names: Vec<_> = leader
+            .mirror
+            .lock()
+            .resource_types
+            .keys()
+            .cloned()
+            .collect();
         for name in names {
             let status = resource_type_status(&leader.mirror.lock(), &name);
             if let Some((metadata, status)) = status {
@@ -89,7 +117,11 @@ pub(super) async fn write_resource_types(leader: &Leader) {
 }
 
 /// Replaces the whole status. Returns whether that is done with.
-async fn write<K: Resource<DynamicType = ()>>(leader: &Leader, metadata: &ObjectMeta, status: &impl Serialize) -> bool {
+async fn write<K: Resource<DynamicType = ()>>(
+    leader: &Leader,
+    metadata: &ObjectMeta,
+    status: &impl Serialize,
+) -> bool {
     let path = format!(
         "{}/{}/status",
         K::url_path(&(), metadata.namespace.as_deref()),
@@ -99,7 +131,9 @@ async fn write<K: Resource<DynamicType = ()>>(leader: &Leader, metadata: &Object
         {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version},
         {"op": "add", "path": "/status", "value": status},
     ]);
-    let Err(error) = patch(&leader.client, &path, PatchKind::Json, &body).await else { return true };
+    let Err(error) = patch(&leader.client, &path, PatchKind::Json, &body).await else {
+        return true;
+    };
     if !matches!(status_code(&error), Some(404 | 409)) {
         leader.metrics.write_failed();
         tracing::warn!(path, error = describe(&error), "cannot write a status");
@@ -108,18 +142,27 @@ async fn write<K: Resource<DynamicType = ()>>(leader: &Leader, metadata: &Object
 }
 
 fn is_edited(queue: &Queue) -> bool {
-    let ready = queue.status.as_ref().and_then(|status| status.conditions.first());
+    let ready = queue
+        .status
+        .as_ref()
+        .and_then(|status| status.conditions.first());
     ready.is_none_or(|ready| ready.observed_generation != queue.metadata.generation)
 }
 
 /// `None` if the object already has the right one.
 fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> {
     let (object, view) = (model.queues.get(name)?, model.core.queue_view(name)?);
-    let before = object.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let condition =
-        |kind, holds, reason, message: &str| condition(before, &object.metadata, kind, holds, reason, message);
+    let before = object
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
+    let condition = |kind, holds, reason, message: &str| {
+        condition(before, &object.metadata, kind, holds, reason, message)
+    };
     let sound = view.queue.standing == Standing::Sound;
-    let (blocking, others) = view.findings.split_at(usize::from(!sound).min(view.findings.len()));
+    let (blocking, others) = view
+        .findings
+        .split_at(usize::from(!sound).min(view.findings.len()));
     let ready = blocking.first().map_or_else(
         || condition("Ready", true, "Ready", ""),
         |finding| condition("Ready", false, finding.kind, &finding.message),
@@ -127,7 +170,11 @@ fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> 
     let status = QueueStatus {
         conditions: [ready]
             .into_iter()
-            .chain(others.iter().map(|finding| condition(finding.kind, true, finding.kind, &finding.message)))
+            .chain(
+                others
+                    .iter()
+                    .map(|finding| condition(finding.kind, true, finding.kind, &finding.message)),
+            )
             .collect(),
         ..status_of(&view)
     };
@@ -137,14 +184,26 @@ fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> 
 fn ask_status(model: &Model, key: &(Name, Name)) -> Option<(ObjectMeta, ContainerAskStatus)> {
     let (object, (state, waiting)) = (model.asks.get(key)?, model.core.ask_state(&key.0, &key.1)?);
     let mut status = ContainerAskStatus::from(state);
-    let (reason, message) = match (waiting.and_then(|slot| model.core.explain(slot)), status.phase) {
+    let (reason, message) = match (
+        waiting.and_then(|slot| model.core.explain(slot)),
+        status.phase,
+    ) {
         (Some(why), _) => (why.reason.cause.to_string(), why.reason.message),
         (None, AskPhase::Released) => ("Released".into(), "Every slot has gone back.".into()),
         (None, _) => ("Granted".into(), String::new()),
     };
-    let before = object.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    status.conditions =
-        vec![condition(before, &object.metadata, "Granted", status.phase == AskPhase::Granted, &reason, &message)];
+    let before = object
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
+    status.conditions = vec![condition(
+        before,
+        &object.metadata,
+        "Granted",
+        status.phase == AskPhase::Granted,
+        &reason,
+        &message,
+    )];
     (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
 }
 
@@ -155,7 +214,13 @@ fn resource_type_status(model: &Model, name: &str) -> Option<(ObjectMeta, Resour
     let one = [(resource.clone(), 1)].into_iter().collect();
     let partitions = nodes.partitions.iter();
     let having = |partition: &crate::nodes::Partition| {
-        nodes.size.holding(&one, &partition.registered.clone().without(&nodes.potential)).count()
+        nodes
+            .size
+            .holding(
+                &one,
+                &partition.registered.clone().without(&nodes.potential),
+            )
+            .count()
     };
     let rival = model
         .core
@@ -165,14 +230,25 @@ fn resource_type_status(model: &Model, name: &str) -> Option<(ObjectMeta, Resour
         .map(|(first, _)| format!("ResourceType {first} has the same resource"));
     let status = ResourceTypeStatus {
         total: spelled(
-            partitions.clone().map(|partition| partition.totals.live.get(&resource)).fold(0, u64::saturating_add),
+            partitions
+                .clone()
+                .map(|partition| partition.totals.live.get(&resource))
+                .fold(0, u64::saturating_add),
         ),
         used: spelled(model.core.used().get(&resource)),
         largest_node: spelled(
-            partitions.clone().map(|partition| nodes.size.largest(&resource, &partition.registered)).fold(0, u64::max),
+            partitions
+                .clone()
+                .map(|partition| nodes.size.largest(&resource, &partition.registered))
+                .fold(0, u64::max),
         ),
         nodes: partitions.map(having).sum::<usize>().try_into().ok(),
-        problem: object.spec.to_core().err().map(|error| error.to_string()).or(rival),
+        problem: object
+            .spec
+            .to_core()
+            .err()
+            .map(|error| error.to_string())
+            .or(rival),
     };
     (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
 }
@@ -186,8 +262,10 @@ fn condition(
     message: &str,
 ) -> Condition {
     let status = if holds { "True" } else { "False" };
-    let since =
-        before.iter().find(|old| old.type_ == kind && old.status == status).map(|old| old.last_transition_time.clone());
+    let since = before
+        .iter()
+        .find(|old| old.type_ == kind && old.status == status)
+        .map(|old| old.last_transition_time.clone());
     Condition {
         type_: kind.into(),
         status: status.into(),

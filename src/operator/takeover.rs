@@ -22,19 +22,31 @@ impl Context {
                 self.mirror.relist(&["pods"]).await;
             }
         };
-        tokio::join!(pods, self.mirror.relist(&["queues", "resourcetypes", "containerasks"]));
+        tokio::join!(
+            pods,
+            self.mirror
+                .relist(&["queues", "resourcetypes", "containerasks"])
+        );
     }
 
     /// Marks one managed pod, and returns true when the watch shows that. Watches keep order, so by then it has
     /// shown every earlier change to any pod.
     async fn echo(&self, epoch: i32) -> bool {
-        let chosen =
-            self.mirror.lock().core.works().find(|work| work.is_managed_pod()).map(crate::scheduler::Work::pod);
+        let chosen = self
+            .mirror
+            .lock()
+            .core
+            .works()
+            .find(|work| work.is_managed_pod())
+            .map(crate::scheduler::Work::pod);
         let Some(pod) = chosen else { return false };
         let shown = self.mirror.lock().expect_echo(pod.id, epoch);
         let body = json!({"metadata": {"annotations": {keys::TAKEOVER: epoch.to_string()}}});
         if let Err(error) = patch(&self.client, &pod_path(&pod), PatchKind::Merge, &body).await {
-            tracing::info!(error = describe(&error), "cannot mark a pod, so listing them all");
+            tracing::info!(
+                error = describe(&error),
+                "cannot mark a pod, so listing them all"
+            );
             return false;
         }
         shown.await.is_ok()

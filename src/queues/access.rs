@@ -28,12 +28,19 @@ impl AccessList {
 impl Queue {
     /// With no `submit` list on its path a queue is open; otherwise a list on it or above it must name the user.
     pub fn may_submit(&self, who: &Identity, namespace: &str) -> bool {
-        let mut lists = self.lineage().filter_map(|queue| queue.spec.submit.as_ref()).peekable();
-        lists.peek().is_none() || lists.any(|list| list.admits(who, namespace)) || self.may_administer(who, namespace)
+        let mut lists = self
+            .lineage()
+            .filter_map(|queue| queue.spec.submit.as_ref())
+            .peekable();
+        lists.peek().is_none()
+            || lists.any(|list| list.admits(who, namespace))
+            || self.may_administer(who, namespace)
     }
 
     pub fn may_administer(&self, who: &Identity, namespace: &str) -> bool {
-        self.lineage().filter_map(|queue| queue.spec.administer.as_ref()).any(|list| list.admits(who, namespace))
+        self.lineage()
+            .filter_map(|queue| queue.spec.administer.as_ref())
+            .any(|list| list.admits(who, namespace))
     }
 }
 

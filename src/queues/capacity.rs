@@ -12,8 +12,14 @@ pub struct Capacities {
 
 impl Capacities {
     pub const UNSTATED: &'static Capacities = &Capacities {
-        guarantee: PerResource { default: Share::Weight(Fraction::ONE), named: BTreeMap::new() },
-        ceiling: PerResource { default: Ceiling::Percent(Fraction::ONE), named: BTreeMap::new() },
+        guarantee: PerResource {
+            default: Share::Weight(Fraction::ONE),
+            named: BTreeMap::new(),
+        },
+        ceiling: PerResource {
+            default: Ceiling::Percent(Fraction::ONE),
+            named: BTreeMap::new(),
+        },
     };
 }
 
@@ -75,20 +81,52 @@ pub struct Division {
 /// Divides `total` among siblings, each given as its share and its ceiling: quantities first, then percentages of
 /// the rest, then weights of what remains. What a ceiling cuts off goes to the weights.
 pub fn divide(total: u64, resource: &Resource, siblings: &[(Share, u64)]) -> Division {
-    let stated = |pick: &dyn Fn(Share) -> u64| siblings.iter().map(|(share, _)| pick(*share)).collect::<Vec<_>>();
+    let stated = |pick: &dyn Fn(Share) -> u64| {
+        siblings
+            .iter()
+            .map(|(share, _)| pick(*share))
+            .collect::<Vec<_>>()
+    };
     let sum = |amounts: &[u64]| amounts.iter().copied().fold(0, u64::saturating_add);
-    let quantities = stated(&|share| if let Share::Quantity(quantity) = share { resource.amount(quantity) } else { 0 });
-    let percentages = stated(&|share| if let Share::Percent(percent) = share { percent.0 } else { 0 });
-    let mut weights = stated(&|share| if let Share::Weight(weight) = share { weight.0 } else { 0 });
+    let quantities = stated(&|share| {
+        if let Share::Quantity(quantity) = share {
+            resource.amount(quantity)
+        } else {
+            0
+        }
+    });
+    let percentages = stated(&|share| {
+        if let Share::Percent(percent) = share {
+            percent.0
+        } else {
+            0
+        }
+    });
+    let mut weights = stated(&|share| {
+        if let Share::Weight(weight) = share {
+            weight.0
+        } else {
+            0
+        }
+    });
 
     let fixed = sum(&quantities).min(total);
-    let relative = Fraction(sum(&percentages)).min(Fraction::ONE).of_rounded(total - fixed);
-    let both = apportion(fixed, &quantities).into_iter().zip(apportion(relative, &percentages));
-    let mut parts: Vec<u64> = both.zip(siblings).map(|((a, b), (_, ceiling))| (a + b).min(*ceiling)).collect();
+    let relative = Fraction(sum(&percentages))
+        .min(Fraction::ONE)
+        .of_rounded(total - fixed);
+    let both = apportion(fixed, &quantities)
+        .into_iter()
+        .zip(apportion(relative, &percentages));
+    let mut parts: Vec<u64> = both
+        .zip(siblings)
+        .map(|((a, b), (_, ceiling))| (a + b).min(*ceiling))
+        .collect();
 
     // Fill the lowest ceilings first, so that each one's excess is shared by the rest.
     let (mut rest, mut weight_left) = (total - sum(&parts), u128::from(sum(&weights)));
-    let mut weighted: Vec<usize> = (0..siblings.len()).filter(|index| weights[*index] > 0).collect();
+    let mut weighted: Vec<usize> = (0..siblings.len())
+        .filter(|index| weights[*index] > 0)
+        .collect();
     weighted.sort_by_key(|index| crate::resources::Ratio::new(siblings[*index].1, weights[*index]));
     for index in weighted {
         let (ceiling, weight) = (siblings[index].1, u128::from(weights[index]));
@@ -98,7 +136,10 @@ pub fn divide(total: u64, resource: &Resource, siblings: &[(Share, u64)]) -> Div
         (parts[index], weights[index]) = (ceiling, 0);
         (rest, weight_left) = (rest - ceiling, weight_left - weight);
     }
-    parts.iter_mut().zip(apportion(rest, &weights)).for_each(|(part, more)| *part += more);
+    parts
+        .iter_mut()
+        .zip(apportion(rest, &weights))
+        .for_each(|(part, more)| *part += more);
     Division {
         parts,
         quantities_scaled: sum(&quantities) > total,

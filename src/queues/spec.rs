@@ -112,8 +112,10 @@ impl QueueSpec {
     /// Replaces aliases with the resources that they stand for.
     pub(super) fn canonical(mut self, types: &ResourceTypes) -> Self {
         fn rename<T>(map: &mut BTreeMap<Resource, T>, types: &ResourceTypes) {
-            *map =
-                std::mem::take(map).into_iter().map(|(name, value)| (types.canonical(&name).clone(), value)).collect();
+            *map = std::mem::take(map)
+                .into_iter()
+                .map(|(name, value)| (types.canonical(&name).clone(), value))
+                .collect();
         }
         rename(&mut self.max_allocation, types);
         for capacities in self.partitions.values_mut().chain([&mut self.capacities]) {
@@ -129,7 +131,8 @@ impl QueueSpec {
     /// Every resource that the queue names.
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
         let capacities = self.partitions.values().chain([&self.capacities]);
-        let shared = capacities.flat_map(|each| each.guarantee.named.keys().chain(each.ceiling.named.keys()));
+        let shared = capacities
+            .flat_map(|each| each.guarantee.named.keys().chain(each.ceiling.named.keys()));
         shared.chain(self.max_allocation.keys())
     }
 }

@@ -51,7 +51,10 @@ pub enum Standing {
 }
 
 impl Tree {
-    pub fn new(declared: &BTreeMap<Name, Result<Arc<QueueSpec>, String>>, types: &ResourceTypes) -> Self {
+    pub fn new(
+        declared: &BTreeMap<Name, Result<Arc<QueueSpec>, String>>,
+        types: &ResourceTypes,
+    ) -> Self {
         let mut children: Map<&str, Vec<Name>> = Map::default();
         let mut listed: Map<&str, BTreeSet<Name>> = Map::default();
         for (name, spec) in declared {
@@ -59,31 +62,51 @@ impl Tree {
                 children.entry(parent).or_default().push(name.clone());
             }
             for partition in spec.iter().flat_map(|spec| spec.partitions.keys()) {
-                for ancestor in std::iter::successors(Some(name.as_str()), |name| path::parent(name)) {
-                    listed.entry(ancestor).or_default().insert(partition.clone());
+                for ancestor in
+                    std::iter::successors(Some(name.as_str()), |name| path::parent(name))
+                {
+                    listed
+                        .entry(ancestor)
+                        .or_default()
+                        .insert(partition.clone());
                 }
             }
         }
         let surplus = surplus(declared);
         let mut build = |name: &Name, parent: Option<Arc<Queue>>| {
             let (spec, standing) = match declared.get(name) {
-                _ if surplus.contains(name) => {
-                    (Arc::default(), Err(format!("a cluster may have {MAX_QUEUES} queues, and that many are older")))
-                }
+                _ if surplus.contains(name) => (
+                    Arc::default(),
+                    Err(format!(
+                        "a cluster may have {MAX_QUEUES} queues, and that many are older"
+                    )),
+                ),
                 None => (Arc::default(), Ok(())),
                 Some(Ok(spec)) if types.0.is_empty() => (spec.clone(), Ok(())),
                 Some(Ok(spec)) => (Arc::new(QueueSpec::clone(spec).canonical(types)), Ok(())),
                 Some(Err(error)) => (Arc::default(), Err(error.clone())),
             };
             let standing = match (standing, &parent) {
-                (Err(error), _) => Standing::Invalid { queue: name.clone(), error },
+                (Err(error), _) => Standing::Invalid {
+                    queue: name.clone(),
+                    error,
+                },
                 (Ok(()), Some(parent)) if parent.is_declared() => parent.standing.clone(),
-                (Ok(()), Some(parent)) => Standing::Orphaned { missing: parent.path.clone() },
+                (Ok(()), Some(parent)) => Standing::Orphaned {
+                    missing: parent.path.clone(),
+                },
                 (Ok(()), None) => Standing::Sound,
             };
             let children = children.remove(name.as_str()).unwrap_or_default();
             let listed_below = listed.remove(name.as_str()).unwrap_or_default();
-            Arc::new(Queue { path: name.clone(), parent, children, spec, standing, listed_below })
+            Arc::new(Queue {
+                path: name.clone(),
+                parent,
+                children,
+                spec,
+                standing,
+                listed_below,
+            })
         };
         let root = build(&path::ROOT.into(), None);
         let mut tree = Tree {
@@ -94,11 +117,23 @@ impl Tree {
         };
         // A parent's name is a prefix of its child's, so it sorts first.
         for name in declared.keys() {
-            let Some(parent) = path::parent(name) else { continue };
+            let Some(parent) = path::parent(name) else {
+                continue;
+            };
             let queue = build(name, Some(tree.queue(parent)));
             let own_name = queue.is_leaf().then(|| Name::from(path::leaf(name)));
-            for short in queue.spec.aliases.iter().cloned().chain(own_name).collect::<BTreeSet<_>>() {
-                tree.short_names.entry(short).or_default().push(name.clone());
+            for short in queue
+                .spec
+                .aliases
+                .iter()
+                .cloned()
+                .chain(own_name)
+                .collect::<BTreeSet<_>>()
+            {
+                tree.short_names
+                    .entry(short)
+                    .or_default()
+                    .push(name.clone());
             }
             tree.queues.insert(name.clone(), queue);
         }
@@ -119,16 +154,29 @@ impl Tree {
         if let Some(queue) = self.declared(path) {
             return queue.clone();
         }
-        let parent = path::parent(path).map_or_else(|| self.root.clone(), |parent| self.queue(parent));
+        let parent =
+            path::parent(path).map_or_else(|| self.root.clone(), |parent| self.queue(parent));
         let creates = parent.spec.auto_create.as_ref().filter(|auto_create| {
-            parent.standing == Standing::Sound && parent.children.len() < auto_create.max_queues && path::is_valid(path)
+            parent.standing == Standing::Sound
+                && parent.children.len() < auto_create.max_queues
+                && path::is_valid(path)
         });
         let (spec, standing) = match creates {
-            Some(auto_create) => (Arc::new(QueueSpec::clone(&auto_create.template)), Standing::AutoCreatable),
+            Some(auto_create) => (
+                Arc::new(QueueSpec::clone(&auto_create.template)),
+                Standing::AutoCreatable,
+            ),
             None => (Arc::default(), Standing::Missing),
         };
         let (children, listed_below) = Default::default();
-        Arc::new(Queue { path: path.into(), parent: Some(parent), children, spec, standing, listed_below })
+        Arc::new(Queue {
+            path: path.into(),
+            parent: Some(parent),
+            children,
+            spec,
+            standing,
+            listed_below,
+        })
     }
 
     pub fn answering_to(&self, short_name: &str) -> &[Name] {
@@ -151,8 +199,12 @@ impl Queue {
     }
 
     /// The nearest value of a setting, and the queue that states it.
-    pub fn inherited<'a, T>(&'a self, setting: impl Fn(&'a QueueSpec) -> Option<T>) -> Option<(T, &'a Queue)> {
-        self.lineage().find_map(|queue| Some((setting(&queue.spec)?, queue)))
+    pub fn inherited<'a, T>(
+        &'a self,
+        setting: impl Fn(&'a QueueSpec) -> Option<T>,
+    ) -> Option<(T, &'a Queue)> {
+        self.lineage()
+            .find_map(|queue| Some((setting(&queue.spec)?, queue)))
     }
 
     fn inherited_or<T>(&self, default: T, setting: impl Fn(&QueueSpec) -> Option<T>) -> T {
@@ -168,7 +220,10 @@ impl Queue {
     }
 
     pub fn may_use(&self, partition: &str) -> bool {
-        partition.is_empty() || self.lineage().any(|queue| queue.spec.partitions.contains_key(partition))
+        partition.is_empty()
+            || self
+                .lineage()
+                .any(|queue| queue.spec.partitions.contains_key(partition))
     }
 
     pub fn shares_in(&self, partition: &str) -> bool {
@@ -180,13 +235,22 @@ impl Queue {
         if partition.is_empty() || !self.shares_in(partition) {
             return &self.spec.capacities;
         }
-        self.spec.partitions.get(partition).unwrap_or(Capacities::UNSTATED)
+        self.spec
+            .partitions
+            .get(partition)
+            .unwrap_or(Capacities::UNSTATED)
     }
 
     /// Its ceiling of `resource` in a partition that has `total` of it.
     pub fn ceiling(&self, partition: &str, resource: &Resource, total: u64) -> u64 {
-        let above = self.parent.as_ref().map_or(total, |parent| parent.ceiling(partition, resource, total));
-        self.capacities(partition).ceiling.get(resource).under(above, resource)
+        let above = self
+            .parent
+            .as_ref()
+            .map_or(total, |parent| parent.ceiling(partition, resource, total));
+        self.capacities(partition)
+            .ceiling
+            .get(resource)
+            .under(above, resource)
     }
 
     pub fn ordering(&self) -> Ordering {
@@ -206,7 +270,8 @@ impl Queue {
     }
 
     pub fn max_lifetime(&self) -> Option<Duration> {
-        Some(self.inherited_or(Duration::ZERO, |spec| spec.apps.max_lifetime)).filter(|limit| !limit.is_zero())
+        Some(self.inherited_or(Duration::ZERO, |spec| spec.apps.max_lifetime))
+            .filter(|limit| !limit.is_zero())
     }
 
     pub fn reclaim(&self) -> Reclaim {
@@ -231,7 +296,13 @@ fn surplus(declared: &BTreeMap<Name, Result<Arc<QueueSpec>, String>>) -> BTreeSe
     if declared.len() <= MAX_QUEUES {
         return BTreeSet::new();
     }
-    let valid =
-        declared.iter().filter_map(|(name, spec)| Some((name != path::ROOT, spec.as_ref().ok()?.created, name)));
-    valid.collect::<BTreeSet<_>>().into_iter().skip(MAX_QUEUES).map(|(.., name)| name).collect()
+    let valid = declared
+        .iter()
+        .filter_map(|(name, spec)| Some((name != path::ROOT, spec.as_ref().ok()?.created, name)));
+    valid
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .skip(MAX_QUEUES)
+        .map(|(.., name)| name)
+        .collect()
 }

@@ -34,10 +34,18 @@ enum Unconverted {
 
 impl Manifests {
     pub fn read(objects: Vec<Value>) -> Result<Self, serde_json::Error> {
-        let (crds, mut manifests, mut seen) = (schema::crds()?, Manifests::default(), BTreeSet::new());
+        let (crds, mut manifests, mut seen) =
+            (schema::crds()?, Manifests::default(), BTreeSet::new());
         for object in objects {
-            let text = |pointer: &str| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
-            let (version, kind, name) = (text("/apiVersion"), text("/kind"), text("/metadata/name"));
+            let text = |pointer: &str| {
+                object
+                    .pointer(pointer)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default()
+                    .to_owned()
+            };
+            let (version, kind, name) =
+                (text("/apiVersion"), text("/kind"), text("/metadata/name"));
             let crd = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == kind);
             let outcome = match crd {
                 _ if kind.is_empty() => Err("has no kind".into()),
@@ -47,13 +55,22 @@ impl Manifests {
                     let _: () = manifests.others += 1;
                     Ok(())
                 }
-                None => Err("is not one of yarnq's kinds: Queue, ResourceType, ContainerAsk".into()),
-                Some(_) if version != "yarnq.io/v1alpha1" => Err("apiVersion must be yarnq.io/v1alpha1".into()),
+                None => {
+                    Err("is not one of yarnq's kinds: Queue, ResourceType, ContainerAsk".into())
+                }
+                Some(_) if version != "yarnq.io/v1alpha1" => {
+                    Err("apiVersion must be yarnq.io/v1alpha1".into())
+                }
                 Some(_) if name.is_empty() && text("/metadata/generateName").is_empty() => {
                     Err("metadata.name is missing".into())
                 }
                 Some(_)
-                    if !name.is_empty() && !seen.insert((kind.clone(), text("/metadata/namespace"), name.clone())) =>
+                    if !name.is_empty()
+                        && !seen.insert((
+                            kind.clone(),
+                            text("/metadata/namespace"),
+                            name.clone(),
+                        )) =>
                 {
                     Err("is declared twice".into())
                 }
@@ -63,25 +80,37 @@ impl Manifests {
                     &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
                 ),
             };
-            manifests.errors.extend(
-                outcome
-                    .err()
-                    .map(|error| format!("{} {name}: {error}", if kind.is_empty() { "document" } else { &kind })),
-            );
+            manifests.errors.extend(outcome.err().map(|error| {
+                format!(
+                    "{} {name}: {error}",
+                    if kind.is_empty() { "document" } else { &kind }
+                )
+            }));
         }
         Ok(manifests)
     }
 
     fn add(&mut self, kind: &str, mut object: Value, spec: &Value) -> Result<(), String> {
-        let mut fields = object.as_object().into_iter().flat_map(serde_json::Map::keys);
-        if let Some(stray) =
-            fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
-        {
-            return Err(format!("{stray} is not a field here; settings go under spec"));
+        let mut fields = object
+            .as_object()
+            .into_iter()
+            .flat_map(serde_json::Map::keys);
+        if let Some(stray) = fields.find(|field| {
+            !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str())
+        }) {
+            return Err(format!(
+                "{stray} is not a field here; settings go under spec"
+            ));
         }
         drop_nulls(&mut object);
         object.as_object_mut().map(|fields| {
-            (fields.remove("status"), fields.entry("spec").or_insert_with(|| serde_json::json!({})).is_null())
+            (
+                fields.remove("status"),
+                fields
+                    .entry("spec")
+                    .or_insert_with(|| serde_json::json!({}))
+                    .is_null(),
+            )
         });
         let name = serde_json::json!({"pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", "maxLength": 253});
         let named = schema::check_fields(&object["metadata"]["name"], &name, "metadata.name");
@@ -99,7 +128,10 @@ impl Manifests {
         match kind {
             "Queue" => {
                 let queue: Queue = parse(object).map_err(Unconverted::Shape)?;
-                queue.spec.to_core(&queue.name_any()).map_err(Unconverted::Value)?;
+                queue
+                    .spec
+                    .to_core(&queue.name_any())
+                    .map_err(Unconverted::Value)?;
                 self.queues.push(queue);
             }
             "ResourceType" => {
@@ -109,8 +141,12 @@ impl Manifests {
             }
             _ => {
                 let ask: ContainerAsk = parse(object).map_err(Unconverted::Shape)?;
-                ask.to_core(Name::default(), std::sync::Arc::default(), &crate::resources::ResourceTypes::default())
-                    .map_err(Unconverted::Value)?;
+                ask.to_core(
+                    Name::default(),
+                    std::sync::Arc::default(),
+                    &crate::resources::ResourceTypes::default(),
+                )
+                .map_err(Unconverted::Value)?;
                 self.asks.push(ask);
             }
         }
@@ -119,8 +155,12 @@ impl Manifests {
 
     /// Lays the manifests over what the model has, as `kubectl apply` would.
     pub fn apply(&self, model: &mut Model) {
-        self.resource_types.iter().for_each(|declared| DeserializeGuard(Ok(declared.clone())).put(model));
-        self.queues.iter().for_each(|queue| DeserializeGuard(Ok(queue.clone())).put(model));
+        self.resource_types
+            .iter()
+            .for_each(|declared| DeserializeGuard(Ok(declared.clone())).put(model));
+        self.queues
+            .iter()
+            .for_each(|queue| DeserializeGuard(Ok(queue.clone())).put(model));
         self.nodes.iter().for_each(|node| node.clone().put(model));
         model.settle();
     }
@@ -128,8 +168,15 @@ impl Manifests {
     /// The asks among them that would be refused, whoever submitted them.
     pub fn refused_asks(&self, model: &Model) -> Vec<String> {
         let refusal = |ask: &ContainerAsk| {
-            let (who, namespace) = (std::sync::Arc::default(), ask.namespace().unwrap_or_default());
-            let queue = model.core.tree().place(&model.submission(&namespace, &who, ask.spec.queue.as_deref()))?;
+            let (who, namespace) = (
+                std::sync::Arc::default(),
+                ask.namespace().unwrap_or_default(),
+            );
+            let queue = model.core.tree().place(&model.submission(
+                &namespace,
+                &who,
+                ask.spec.queue.as_deref(),
+            ))?;
             let spec = ask.to_core(queue.path.clone(), who, model.core.types())?;
             let applicant = Applicant {
                 namespace: &namespace,
@@ -138,12 +185,17 @@ impl Manifests {
                 copies: spec.min_count,
                 continues: true,
             };
-            model.core.takes_applications(&queue, None).and_then(|()| model.core.admit(&applicant))
+            model
+                .core
+                .takes_applications(&queue, None)
+                .and_then(|()| model.core.admit(&applicant))
         };
         self.asks
             .iter()
             .filter_map(|ask| {
-                refusal(ask).err().map(|reason: Reason| format!("ContainerAsk {}: {reason}", ask.name_any()))
+                refusal(ask)
+                    .err()
+                    .map(|reason: Reason| format!("ContainerAsk {}: {reason}", ask.name_any()))
             })
             .collect()
     }
@@ -169,8 +221,13 @@ fn drop_nulls(value: &mut Value) {
 pub fn inadmissible(core: &Scheduler) -> BTreeMap<WorkId, Reason> {
     let refusal = |work: &Work| {
         let (spec, tenancy) = (&work.spec, work.spec.tenancy()?);
-        let applicant =
-            Applicant { namespace: &spec.namespace, tenancy, demand: &spec.demand, copies: 1, continues: false };
+        let applicant = Applicant {
+            namespace: &spec.namespace,
+            tenancy,
+            demand: &spec.demand,
+            copies: 1,
+            continues: false,
+        };
         Some((spec.id, core.readmit(&applicant).err()?))
     };
     core.works().filter_map(refusal).collect()
@@ -182,20 +239,32 @@ pub fn changes(before: &[QueueRow], after: &[QueueRow]) -> Vec<String> {
     let mut lines = Vec::new();
     for row in after {
         let Some(old) = before.get(&row.path) else {
-            lines.push(format!("{}: new, guaranteed {}", row.path, row.total.guaranteed));
+            lines.push(format!(
+                "{}: new, guaranteed {}",
+                row.path, row.total.guaranteed
+            ));
             continue;
         };
-        lines.extend((old.state != row.state).then(|| format!("{}: state {} -> {}", row.path, old.state, row.state)));
+        lines.extend(
+            (old.state != row.state)
+                .then(|| format!("{}: state {} -> {}", row.path, old.state, row.state)),
+        );
         let (old, new) = (&old.total, &row.total);
         let pairs: [(_, &Amounts, _); 3] = [
             ("guarantee", &old.guaranteed, &new.guaranteed),
             ("ceiling", &old.ceiling, &new.ceiling),
-            ("maximum allocation", &old.max_allocation, &new.max_allocation),
+            (
+                "maximum allocation",
+                &old.max_allocation,
+                &new.max_allocation,
+            ),
         ];
         for (what, old, new) in pairs {
             let both = old.max(new);
-            let moved =
-                both.asked().map(|(resource, _)| resource).filter(|resource| old.get(resource) != new.get(resource));
+            let moved = both
+                .asked()
+                .map(|(resource, _)| resource)
+                .filter(|resource| old.get(resource) != new.get(resource));
             let moved: Vec<_> = moved
                 .map(|resource| {
                     format!(
@@ -205,7 +274,9 @@ pub fn changes(before: &[QueueRow], after: &[QueueRow]) -> Vec<String> {
                     )
                 })
                 .collect();
-            lines.extend((!moved.is_empty()).then(|| format!("{}: {what} {}", row.path, moved.join(", "))));
+            lines.extend(
+                (!moved.is_empty()).then(|| format!("{}: {what} {}", row.path, moved.join(", "))),
+            );
         }
     }
     lines
@@ -213,15 +284,38 @@ pub fn changes(before: &[QueueRow], after: &[QueueRow]) -> Vec<String> {
 
 /// Each queue's guarantee, ceiling and maximum allocation, a line for each resource.
 pub fn shares_table(rows: &[QueueRow]) -> String {
-    let mut lines = vec![["QUEUE", "RESOURCE", "GUARANTEE", "CEILING", "MAX ALLOCATION"].map(String::from).to_vec()];
+    let mut lines = vec![
+        [
+            "QUEUE",
+            "RESOURCE",
+            "GUARANTEE",
+            "CEILING",
+            "MAX ALLOCATION",
+        ]
+        .map(String::from)
+        .to_vec(),
+    ];
     let resources = super::notable(rows.iter().map(|row| &row.total));
     for row in rows {
-        let partitions = row.partitions.iter().map(|(name, figures)| (format!("{} [{name}]", row.path), figures));
-        for (name, figures) in [(row.path.to_string(), &row.total)].into_iter().chain(partitions) {
+        let partitions = row
+            .partitions
+            .iter()
+            .map(|(name, figures)| (format!("{} [{name}]", row.path), figures));
+        for (name, figures) in [(row.path.to_string(), &row.total)]
+            .into_iter()
+            .chain(partitions)
+        {
             lines.extend(resources.iter().map(|resource| {
-                let amounts = [&figures.guaranteed, &figures.ceiling, &figures.max_allocation]
-                    .map(|all| resource.abbreviate(all.get(resource)));
-                [name.clone(), resource.to_string()].into_iter().chain(amounts).collect()
+                let amounts = [
+                    &figures.guaranteed,
+                    &figures.ceiling,
+                    &figures.max_allocation,
+                ]
+                .map(|all| resource.abbreviate(all.get(resource)));
+                [name.clone(), resource.to_string()]
+                    .into_iter()
+                    .chain(amounts)
+                    .collect()
             }));
         }
     }

@@ -35,7 +35,11 @@ impl Listing {
         if self.rows.len() == 1 {
             return format!("{}\n", self.when_empty);
         }
-        let notes: String = self.notes.iter().flat_map(|note| [clean(note), "\n".into()]).collect();
+        let notes: String = self
+            .notes
+            .iter()
+            .flat_map(|note| [clean(note), "\n".into()])
+            .collect();
         table(self.rows) + if notes.is_empty() { "" } else { "\n" } + &notes
     }
 }
@@ -65,7 +69,10 @@ pub fn nodes(core: &Scheduler) -> Vec<NodeRow<'_>> {
         },
         partition: &registry.partitions[node.partition].name,
         free: node.spec.allocatable.minus(&node.taken()),
-        remembered: node.remembered.as_ref().map(|(shape, since)| (shape, *since + registry.layout().forget_after)),
+        remembered: node
+            .remembered
+            .as_ref()
+            .map(|(shape, since)| (shape, *since + registry.layout().forget_after)),
     });
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| &row.node.spec.name);
@@ -74,30 +81,71 @@ pub fn nodes(core: &Scheduler) -> Vec<NodeRow<'_>> {
 
 pub fn nodes_listing(core: &Scheduler, wide: bool) -> Listing {
     let rows = nodes(core);
-    let all = rows.iter().fold(Amounts::default(), |all, row| all.max(&row.node.shape()));
+    let all = rows
+        .iter()
+        .fold(Amounts::default(), |all, row| all.max(&row.node.shape()));
     let resources = if wide {
         all.iter().map(|(resource, _)| resource.clone()).collect()
     } else {
-        notable([&QueueFigures { ceiling: all, ..QueueFigures::default() }])
+        notable([&QueueFigures {
+            ceiling: all,
+            ..QueueFigures::default()
+        }])
     };
-    let or_dash = |text: &str| if text.is_empty() { "-".into() } else { text.to_owned() };
-    let mut listing = Listing::new(&["NODE", "STATE", "PARTITION", "POOL"], "No node is registered.");
-    listing.rows[0]
-        .extend(resources.iter().map(|resource| resource.as_str().to_uppercase()).chain(["REMEMBERED".into()]));
-    listing.notes.push(format!("Resources are free/allocatable. nodeFit is {:?}.", core.node_fit()));
-    for NodeRow { node, state, partition, free, remembered } in rows {
+    let or_dash = |text: &str| {
+        if text.is_empty() {
+            "-".into()
+        } else {
+            text.to_owned()
+        }
+    };
+    let mut listing = Listing::new(
+        &["NODE", "STATE", "PARTITION", "POOL"],
+        "No node is registered.",
+    );
+    listing.rows[0].extend(
+        resources
+            .iter()
+            .map(|resource| resource.as_str().to_uppercase())
+            .chain(["REMEMBERED".into()]),
+    );
+    listing.notes.push(format!(
+        "Resources are free/allocatable. nodeFit is {:?}.",
+        core.node_fit()
+    ));
+    for NodeRow {
+        node,
+        state,
+        partition,
+        free,
+        remembered,
+    } in rows
+    {
         let start = [
             node.spec.name.to_string(),
             state.into(),
             or_dash(partition),
             or_dash(node.pool.as_deref().unwrap_or_default()),
         ];
-        let amounts = resources.iter().map(|resource| match node.spec.allocatable.get(resource) {
-            0 => "-".into(),
-            total => format!("{}/{}", resource.abbreviate(free.get(resource)), resource.abbreviate(total)),
-        });
-        let memory = remembered.map(|(shape, until)| format!("{shape} for {} more", age(until.since(core.now()))));
-        listing.rows.push(start.into_iter().chain(amounts).chain([or_dash(&memory.unwrap_or_default())]).collect());
+        let amounts = resources
+            .iter()
+            .map(|resource| match node.spec.allocatable.get(resource) {
+                0 => "-".into(),
+                total => format!(
+                    "{}/{}",
+                    resource.abbreviate(free.get(resource)),
+                    resource.abbreviate(total)
+                ),
+            });
+        let memory = remembered
+            .map(|(shape, until)| format!("{shape} for {} more", age(until.since(core.now()))));
+        listing.rows.push(
+            start
+                .into_iter()
+                .chain(amounts)
+                .chain([or_dash(&memory.unwrap_or_default())])
+                .collect(),
+        );
         listing.items.push(json!({
             "name": node.spec.name, "state": state, "partition": partition, "pool": node.pool,
             "allocatable": spell(&node.spec.allocatable), "free": spell(&free),
@@ -106,10 +154,27 @@ pub fn nodes_listing(core: &Scheduler, wide: bool) -> Listing {
     }
     for (name, pool) in &core.nodes().pools {
         let (size, count, most) = (pool.node_size(), pool.members.len(), pool.spec.max_nodes);
-        let state = if pool.stalled_until.is_some() { "Stalled" } else { "Pool" };
-        let start = [format!("({count} of {most} nodes)"), state.into(), "-".into(), name.to_string()];
-        let amounts = resources.iter().map(|resource| format!("{} each", resource.abbreviate(size.get(resource))));
-        listing.rows.push(start.into_iter().chain(amounts).chain(["-".into()]).collect());
+        let state = if pool.stalled_until.is_some() {
+            "Stalled"
+        } else {
+            "Pool"
+        };
+        let start = [
+            format!("({count} of {most} nodes)"),
+            state.into(),
+            "-".into(),
+            name.to_string(),
+        ];
+        let amounts = resources
+            .iter()
+            .map(|resource| format!("{} each", resource.abbreviate(size.get(resource))));
+        listing.rows.push(
+            start
+                .into_iter()
+                .chain(amounts)
+                .chain(["-".into()])
+                .collect(),
+        );
         listing
             .items
             .push(json!({"pool": name, "state": state, "nodes": count, "maxNodes": most, "allocatable": spell(&size)}));
@@ -130,11 +195,20 @@ pub struct AppRow<'a> {
 impl<'a> AppRow<'a> {
     pub fn new(core: &'a Scheduler, app: &'a App) -> Option<Self> {
         let (first, queue) = (core.work(app.first()?)?, &core.queue_of(app).path);
-        let waiting = app.members().filter_map(|id| core.work(id)).filter(|work| work.is_waiting());
-        let (count, pending, first_waiting) = waiting
-            .fold((0, Amounts::default(), None), |(count, pending, oldest), work| {
-                (count + 1, pending.plus(work.charge()), oldest.or(Some(work.spec.id)))
-            });
+        let waiting = app
+            .members()
+            .filter_map(|id| core.work(id))
+            .filter(|work| work.is_waiting());
+        let (count, pending, first_waiting) = waiting.fold(
+            (0, Amounts::default(), None),
+            |(count, pending, oldest), work| {
+                (
+                    count + 1,
+                    pending.plus(work.charge()),
+                    oldest.or(Some(work.spec.id)),
+                )
+            },
+        );
         Some(AppRow {
             app,
             namespace: &first.spec.namespace,
@@ -147,17 +221,25 @@ impl<'a> AppRow<'a> {
     }
 
     pub fn state(&self) -> &'static str {
-        if self.app.running > 0 { "Running" } else { "Waiting" }
+        if self.app.running > 0 {
+            "Running"
+        } else {
+            "Waiting"
+        }
     }
 
     pub fn reason(&self, core: &Scheduler) -> Option<Reason> {
-        core.explain(self.first_waiting?).map(|explanation| explanation.reason)
+        core.explain(self.first_waiting?)
+            .map(|explanation| explanation.reason)
     }
 }
 
 /// The applications that `wanted` picks by namespace and queue, oldest first.
 pub fn apps(core: &Scheduler, wanted: impl Fn(&str, &str) -> bool) -> Vec<AppRow<'_>> {
-    let rows = core.apps().filter_map(|app| AppRow::new(core, app)).filter(|row| wanted(row.namespace, row.queue));
+    let rows = core
+        .apps()
+        .filter_map(|app| AppRow::new(core, app))
+        .filter(|row| wanted(row.namespace, row.queue));
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| (row.app.submitted(), row.namespace, &row.app.name));
     rows
@@ -188,8 +270,17 @@ pub fn apps_listing(
     let mut listing = Listing::new(&header[..columns], "There are no applications.");
     for row in rows {
         let (app, reason) = (row.app, reason(row));
-        let cause = reason.as_ref().and_then(|reason| reason.split(':').next()).unwrap_or("-");
-        let amounts = |amounts: &Amounts| if amounts.is_empty() { "-".into() } else { amounts.to_string() };
+        let cause = reason
+            .as_ref()
+            .and_then(|reason| reason.split(':').next())
+            .unwrap_or("-");
+        let amounts = |amounts: &Amounts| {
+            if amounts.is_empty() {
+                "-".into()
+            } else {
+                amounts.to_string()
+            }
+        };
         let cells: [&dyn ToString; 12] = [
             row.namespace,
             &app.name,
@@ -204,7 +295,12 @@ pub fn apps_listing(
             &row.priority,
             &amounts(&row.pending),
         ];
-        listing.rows.push(cells[..columns].iter().map(|cell| cell.to_string()).collect());
+        listing.rows.push(
+            cells[..columns]
+                .iter()
+                .map(|cell| cell.to_string())
+                .collect(),
+        );
         listing.items.push(json!({
             "namespace": row.namespace, "name": app.name, "queue": row.queue, "user": app.user, "state": row.state(),
             "priority": row.priority, "runningPods": app.running, "waitingPods": row.waiting, "used": spell(&app.used),

@@ -6,7 +6,8 @@ use tabwriter::TabWriter;
 
 /// Spells out whatever could move the cursor or reorder a line, so that a name is only ever text.
 pub fn clean(text: &str) -> String {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().fold(String::new(), |mut cleaned, c| {
         if acts(c) {
             cleaned.extend(c.escape_default());
@@ -21,10 +22,20 @@ pub fn clean(text: &str) -> String {
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut writer = TabWriter::new(Vec::new()).padding(3).minwidth(0);
     for row in rows {
-        writeln!(writer, "{}", row.iter().map(|cell| clean(cell)).collect::<Vec<_>>().join("\t")).ok();
+        writeln!(
+            writer,
+            "{}",
+            row.iter()
+                .map(|cell| clean(cell))
+                .collect::<Vec<_>>()
+                .join("\t")
+        )
+        .ok();
     }
     let text = String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default();
-    text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+    text.lines()
+        .flat_map(|line| [line.trim_end(), "\n"])
+        .collect()
 }
 
 pub fn age(span: Duration) -> String {

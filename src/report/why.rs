@@ -56,14 +56,26 @@ pub struct Holder {
 
 impl Answer {
     pub fn new(subject: String, state: &'static str, headline: impl Into<String>) -> Self {
-        Answer { subject, state, headline: headline.into(), ..Answer::default() }
+        Answer {
+            subject,
+            state,
+            headline: headline.into(),
+            ..Answer::default()
+        }
     }
 
     /// `text` is `Reason: sentence`.
     pub fn because(self, text: &str) -> Self {
-        let (reason, message) =
-            text.split_once(": ").map_or((None, text), |(reason, message)| (Some(reason.to_owned()), message));
-        Answer { reason, message: Some(message.into()), ..self }
+        let (reason, message) = text
+            .split_once(": ")
+            .map_or((None, text), |(reason, message)| {
+                (Some(reason.to_owned()), message)
+            });
+        Answer {
+            reason,
+            message: Some(message.into()),
+            ..self
+        }
     }
 
     /// Adds the limit in the way, and the applications in the model that hold most of what it limits.
@@ -73,7 +85,14 @@ impl Answer {
         figures: &Figures,
         only: impl Fn(&crate::scheduler::App) -> bool,
     ) -> Self {
-        let Figures { queue, resource, asked, used, limit, .. } = figures;
+        let Figures {
+            queue,
+            resource,
+            asked,
+            used,
+            limit,
+            ..
+        } = figures;
         let mut rows = apps(core, |_, path| path::is_within(path, queue));
         rows.retain(|row| row.app.used.get(resource) > 0 && only(row.app));
         rows.sort_by_key(|row| Reverse(row.app.used.get(resource)));
@@ -87,7 +106,10 @@ impl Answer {
             app: format!("{}/{}", row.namespace, row.app.name),
             user: row.app.user.clone(),
             queue: row.queue.clone(),
-            holds: format!("{} {resource}", resource.abbreviate(row.app.used.get(resource))),
+            holds: format!(
+                "{} {resource}",
+                resource.abbreviate(row.app.used.get(resource))
+            ),
         });
         self.holders = holders.collect();
         let to_free = used
@@ -95,8 +117,16 @@ impl Answer {
             .checked_sub(*limit)
             .filter(|short| *short > 0)
             .map(|short| resource.abbreviate(short));
-        let [asked, used, allowed] = [asked, used, limit].map(|amount| resource.abbreviate(*amount));
-        self.limit = Some(Limit { queue: queue.clone(), resource: resource.clone(), asked, used, allowed, to_free });
+        let [asked, used, allowed] =
+            [asked, used, limit].map(|amount| resource.abbreviate(*amount));
+        self.limit = Some(Limit {
+            queue: queue.clone(),
+            resource: resource.clone(),
+            asked,
+            used,
+            allowed,
+            to_free,
+        });
         self
     }
 }
@@ -108,25 +138,43 @@ pub fn about(core: &Scheduler, subject: String, id: WorkId) -> Option<Answer> {
     let queue = &tenancy.queue;
     let answer = match (&work.spec.stage, core.explain(id)) {
         (_, Some(why)) => {
-            let headline = format!("has waited {} in queue {queue}.", age(core.now().since(work.spec.created)));
+            let headline = format!(
+                "has waited {} in queue {queue}.",
+                age(core.now().since(work.spec.created))
+            );
             let answer = Answer::new(subject, "Waiting", headline).because(&why.reason.to_string());
-            let answer = Answer { place_in_line: core.pods_ahead(id).map(|ahead| ahead + 1), ..answer };
+            let answer = Answer {
+                place_in_line: core.pods_ahead(id).map(|ahead| ahead + 1),
+                ..answer
+            };
             let counts = |app: &crate::scheduler::App| match why.reason.cause {
                 crate::scheduler::Cause::DriverShare => app.driver().is_some(),
-                _ => !why.figures.as_ref().is_some_and(|figures| figures.of_user) || app.user == tenancy.who.user,
+                _ => {
+                    !why.figures.as_ref().is_some_and(|figures| figures.of_user)
+                        || app.user == tenancy.who.user
+                }
             };
-            why.figures.iter().fold(answer, |answer, figures| answer.limited_by(core, figures, counts))
+            why.figures.iter().fold(answer, |answer, figures| {
+                answer.limited_by(core, figures, counts)
+            })
         }
-        (Stage::Bound { node, .. }, _) => {
-            Answer::new(subject, "Running", format!("is not waiting: it is on node {node}, charged to queue {queue}."))
-        }
+        (Stage::Bound { node, .. }, _) => Answer::new(
+            subject,
+            "Running",
+            format!("is not waiting: it is on node {node}, charged to queue {queue}."),
+        ),
         _ => Answer::new(
             subject,
             "Released",
-            format!("was released from queue {queue}, and is charged to it, but kube-scheduler has not placed it."),
+            format!(
+                "was released from queue {queue}, and is charged to it, but kube-scheduler has not placed it."
+            ),
         ),
     };
-    Some(Answer { queue: Some(queue.clone()), ..answer })
+    Some(Answer {
+        queue: Some(queue.clone()),
+        ..answer
+    })
 }
 
 impl fmt::Display for Answer {
@@ -136,14 +184,29 @@ impl fmt::Display for Answer {
             writeln!(
                 f,
                 "{}",
-                clean(&self.reason.as_ref().map_or_else(|| message.clone(), |reason| format!("{reason}: {message}")))
+                clean(
+                    &self
+                        .reason
+                        .as_ref()
+                        .map_or_else(|| message.clone(), |reason| format!("{reason}: {message}"))
+                )
             )?;
         }
         let mut rows = Vec::new();
-        if let Some(Limit { queue, resource, asked, used, allowed, to_free }) = &self.limit {
+        if let Some(Limit {
+            queue,
+            resource,
+            asked,
+            used,
+            allowed,
+            to_free,
+        }) = &self.limit
+        {
             rows.push(vec![
                 "  Limit:".into(),
-                format!("{used} of {allowed} {resource} is in use in {queue}, and it needs {asked}"),
+                format!(
+                    "{used} of {allowed} {resource} is in use in {queue}, and it needs {asked}"
+                ),
             ]);
             rows.push(vec![
                 "  To start:".into(),
@@ -153,14 +216,28 @@ impl fmt::Display for Answer {
                 },
             ]);
         }
-        rows.extend(self.place_in_line.map(|place| vec!["  In line:".into(), format!("number {place} in its queue")]));
-        for (index, Holder { app, user, queue, holds }) in self.holders.iter().enumerate() {
+        rows.extend(
+            self.place_in_line
+                .map(|place| vec!["  In line:".into(), format!("number {place} in its queue")]),
+        );
+        for (
+            index,
+            Holder {
+                app,
+                user,
+                queue,
+                holds,
+            },
+        ) in self.holders.iter().enumerate()
+        {
             rows.push(vec![
                 if index == 0 { "  Held by:" } else { "" }.into(),
                 format!("{app} ({holds}; user {user}, queue {queue})"),
             ]);
         }
         f.write_str(&table(rows))?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "{}", clean(note)))
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "{}", clean(note)))
     }
 }

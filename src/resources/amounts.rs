@@ -26,17 +26,35 @@ impl Resource {
 
     /// Rounds up to this resource's unit, as kube-scheduler does.
     pub fn amount(&self, quantity: Quantity) -> u64 {
-        let units = if *self == Self::CPU { quantity.0 } else { quantity.0.div_ceil(1000) };
+        let units = if *self == Self::CPU {
+            quantity.0
+        } else {
+            quantity.0.div_ceil(1000)
+        };
         narrow(units).min(i64::MAX.unsigned_abs())
     }
 
     /// The shortest exact Kubernetes spelling of `amount`.
     pub fn spell(&self, amount: u64) -> String {
         if *self == Self::CPU {
-            return if amount.is_multiple_of(1000) { (amount / 1000).to_string() } else { format!("{amount}m") };
+            return if amount.is_multiple_of(1000) {
+                (amount / 1000).to_string()
+            } else {
+                format!("{amount}m")
+            };
         }
-        let suffixes = [(60, "Ei"), (50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
-        match suffixes.iter().find(|(bits, _)| self.is_bytes() && amount > 0 && amount.trailing_zeros() >= *bits) {
+        let suffixes = [
+            (60, "Ei"),
+            (50, "Pi"),
+            (40, "Ti"),
+            (30, "Gi"),
+            (20, "Mi"),
+            (10, "Ki"),
+        ];
+        match suffixes
+            .iter()
+            .find(|(bits, _)| self.is_bytes() && amount > 0 && amount.trailing_zeros() >= *bits)
+        {
             Some((bits, suffix)) => format!("{}{suffix}", amount >> bits),
             None => amount.to_string(),
         }
@@ -44,8 +62,8 @@ impl Resource {
 
     /// Like [`Self::spell`], but to one decimal place of the nearest unit, for reading rather than for parsing.
     pub fn abbreviate(&self, amount: u64) -> String {
-        let units =
-            [(50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")].map(|(bits, suffix)| (1 << bits, suffix));
+        let units = [(50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")]
+            .map(|(bits, suffix)| (1 << bits, suffix));
         let (unit, suffix) = match units.into_iter().find(|(unit, _)| amount >= *unit) {
             Some(unit) if self.is_bytes() => unit,
             _ if *self == Self::CPU && amount >= 1000 => (1000, ""),
@@ -88,16 +106,22 @@ impl Amounts {
     }
 
     pub fn get(&self, resource: &Resource) -> u64 {
-        self.0.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| narrow(*amount))
+        self.0
+            .iter()
+            .find(|(name, _)| name == resource)
+            .map_or(0, |(_, amount)| narrow(*amount))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Resource, u64)> {
-        self.0.iter().map(|(resource, amount)| (resource, narrow(*amount)))
+        self.0
+            .iter()
+            .map(|(resource, amount)| (resource, narrow(*amount)))
     }
 
     /// Everything but pod slots: nobody asks for those, so they bound a queue but never decide its share.
     pub fn asked(&self) -> impl Iterator<Item = (&Resource, u64)> {
-        self.iter().filter(|(resource, _)| **resource != Resource::PODS)
+        self.iter()
+            .filter(|(resource, _)| **resource != Resource::PODS)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,11 +129,15 @@ impl Amounts {
     }
 
     pub fn fits_in(&self, room: &Amounts) -> bool {
-        self.iter().all(|(resource, amount)| amount <= room.get(resource))
+        self.iter()
+            .all(|(resource, amount)| amount <= room.get(resource))
     }
 
     pub fn times(&self, count: usize) -> Amounts {
-        let scaled = self.0.iter().map(|(resource, amount)| (resource.clone(), amount.saturating_mul(count as u128)));
+        let scaled = self
+            .0
+            .iter()
+            .map(|(resource, amount)| (resource.clone(), amount.saturating_mul(count as u128)));
         Amounts(scaled.filter(|(_, amount)| *amount > 0).collect())
     }
 
@@ -185,15 +213,26 @@ impl From<BTreeMap<Resource, u64>> for Amounts {
 
 impl From<Amounts> for BTreeMap<Resource, u64> {
     fn from(amounts: Amounts) -> Self {
-        amounts.0.into_iter().map(|(resource, amount)| (resource, narrow(amount))).collect()
+        amounts
+            .0
+            .into_iter()
+            .map(|(resource, amount)| (resource, narrow(amount)))
+            .collect()
     }
 }
 
 /// As a person would say it: `2 cpu, 4Gi memory`.
 impl fmt::Display for Amounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<_> = self.asked().map(|(resource, n)| format!("{} {resource}", resource.spell(n))).collect();
-        if parts.is_empty() { f.write_str("no resources") } else { f.write_str(&parts.join(", ")) }
+        let parts: Vec<_> = self
+            .asked()
+            .map(|(resource, n)| format!("{} {resource}", resource.spell(n)))
+            .collect();
+        if parts.is_empty() {
+            f.write_str("no resources")
+        } else {
+            f.write_str(&parts.join(", "))
+        }
     }
 }
 

@@ -16,7 +16,11 @@ impl Ratio {
     pub const ONE: Ratio = Ratio { part: 1, whole: 1 };
 
     pub fn new(part: u64, whole: u64) -> Self {
-        if part == 0 { Self::ZERO } else { Ratio { part, whole } }
+        if part == 0 {
+            Self::ZERO
+        } else {
+            Ratio { part, whole }
+        }
     }
 
     /// The largest share of `whole` that `used` takes, over the resources that `whole` has.
@@ -40,7 +44,8 @@ impl Ratio {
 
 impl Ord for Ratio {
     fn cmp(&self, other: &Self) -> Ordering {
-        (u128::from(self.part) * u128::from(other.whole)).cmp(&(u128::from(other.part) * u128::from(self.whole)))
+        (u128::from(self.part) * u128::from(other.whole))
+            .cmp(&(u128::from(other.part) * u128::from(self.whole)))
     }
 }
 
@@ -73,15 +78,24 @@ impl Shares {
 impl Amounts {
     /// How many containers of this size fit, given the room in each resource.
     pub fn copies_in(&self, room: impl Fn(&super::Resource) -> u64) -> usize {
-        let copies = self.iter().map(|(resource, amount)| room(resource) / amount).min();
-        copies.and_then(|copies| copies.try_into().ok()).unwrap_or(usize::MAX)
+        let copies = self
+            .iter()
+            .map(|(resource, amount)| room(resource) / amount)
+            .min();
+        copies
+            .and_then(|copies| copies.try_into().ok())
+            .unwrap_or(usize::MAX)
     }
 }
 
 /// Rounds `ask` up to the minimum and the step, but not past the maximum. Unlike YARN's, it never shrinks an ask.
 pub fn normalize(ask: u64, minimum: u64, step: u64, maximum: u64) -> u64 {
     let step = step.max(1);
-    ask.max(minimum).div_ceil(step).saturating_mul(step).min(maximum).max(ask)
+    ask.max(minimum)
+        .div_ceil(step)
+        .saturating_mul(step)
+        .min(maximum)
+        .max(ask)
 }
 
 /// Divides all of `total` in proportion to `weights`. Leftover units go to the largest remainders, earliest first.
@@ -91,15 +105,22 @@ pub fn apportion(total: u64, weights: &[u64]) -> Vec<u64> {
         return vec![0; weights.len()];
     }
     let exact = |index: usize| u128::from(total) * u128::from(weights[index]);
-    let mut parts: Vec<u64> = (0..weights.len()).map(|index| narrow(exact(index) / sum)).collect();
+    let mut parts: Vec<u64> = (0..weights.len())
+        .map(|index| narrow(exact(index) / sum))
+        .collect();
     let mut by_remainder: Vec<usize> = (0..weights.len()).collect();
     by_remainder.sort_by_cached_key(|index| Reverse(exact(*index) % sum));
-    for (index, _) in by_remainder.into_iter().zip(parts.iter().sum::<u64>()..total) {
+    for (index, _) in by_remainder
+        .into_iter()
+        .zip(parts.iter().sum::<u64>()..total)
+    {
         parts[index] += 1;
     }
     parts
 }
 
 fn shares<'a>(used: &'a Amounts, whole: &'a Amounts) -> impl Iterator<Item = Ratio> + 'a {
-    used.asked().map(|(resource, amount)| Ratio::new(amount, whole.get(resource))).filter(|share| share.whole > 0)
+    used.asked()
+        .map(|(resource, amount)| Ratio::new(amount, whole.get(resource)))
+        .filter(|share| share.whole > 0)
 }

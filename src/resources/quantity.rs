@@ -22,7 +22,11 @@ impl Quantity {
     /// Parses a setting, where an absurd value is a mistake to report rather than a fact to live with.
     pub fn bounded(text: &str) -> Result<Self, QuantityError> {
         let quantity: Quantity = text.parse()?;
-        if quantity.0 > 1000 << 63 { Err(QuantityError::TooLarge) } else { Ok(quantity) }
+        if quantity.0 > 1000 << 63 {
+            Err(QuantityError::TooLarge)
+        } else {
+            Ok(quantity)
+        }
     }
 }
 
@@ -31,17 +35,27 @@ impl FromStr for Quantity {
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
         let (digits, scale, suffix) = decimal(text)?;
-        let power = |prefixes: &str, prefix: &str| prefixes.find(prefix).and_then(|at| i32::try_from(at).ok());
+        let power = |prefixes: &str, prefix: &str| {
+            prefixes.find(prefix).and_then(|at| i32::try_from(at).ok())
+        };
         let (binary, exponent) = match suffix {
             "" => Some((0, 0)),
-            "Ki" | "Mi" | "Gi" | "Ti" | "Pi" | "Ei" => power("KMGTPE", &suffix[..1]).map(|at| (10 * (at + 1), 0)),
+            "Ki" | "Mi" | "Gi" | "Ti" | "Pi" | "Ei" => {
+                power("KMGTPE", &suffix[..1]).map(|at| (10 * (at + 1), 0))
+            }
             "n" | "u" | "m" | "k" | "M" | "G" | "T" | "P" | "E" => {
                 power("num kMGTPE", suffix).map(|at| (0, 3 * at - 9))
             }
-            _ => suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse().ok()).map(|n: i32| (0, n)),
+            _ => suffix
+                .strip_prefix(['e', 'E'])
+                .and_then(|exponent| exponent.parse().ok())
+                .map(|n: i32| (0, n)),
         }
         .ok_or(QuantityError::Malformed)?;
-        Ok(Quantity(shift(digits.saturating_mul(1 << binary), scale + i64::from(exponent) + 3)))
+        Ok(Quantity(shift(
+            digits.saturating_mul(1 << binary),
+            scale + i64::from(exponent) + 3,
+        )))
     }
 }
 
@@ -54,11 +68,16 @@ impl Fraction {
 
     /// `text` is the number before a `%` sign.
     pub fn percent(text: &str) -> Result<Self, QuantityError> {
-        text.parse().map(|Fraction(parts)| Fraction(parts.div_ceil(100)))
+        text.parse()
+            .map(|Fraction(parts)| Fraction(parts.div_ceil(100)))
     }
 
     pub fn of_rounded_up(self, amount: u64) -> u64 {
-        if self == Self::ONE { amount } else { narrow(self.product(amount).div_ceil(Self::ONE.0.into())) }
+        if self == Self::ONE {
+            amount
+        } else {
+            narrow(self.product(amount).div_ceil(Self::ONE.0.into()))
+        }
     }
 
     pub fn of_rounded_down(self, amount: u64) -> u64 {
@@ -103,8 +122,11 @@ impl fmt::Display for Fraction {
 /// Splits `text` into `digits × 10^scale` and what follows. Digits past the twentieth only round up.
 fn decimal(text: &str) -> Result<(u128, i64, &str), QuantityError> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (number, suffix) =
-        unsigned.split_at(unsigned.find(|c| !matches!(c, '0'..='9' | '.')).unwrap_or(unsigned.len()));
+    let (number, suffix) = unsigned.split_at(
+        unsigned
+            .find(|c| !matches!(c, '0'..='9' | '.'))
+            .unwrap_or(unsigned.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
         return Err(QuantityError::Malformed);
@@ -128,7 +150,11 @@ fn decimal(text: &str) -> Result<(u128, i64, &str), QuantityError> {
 /// `value × 10^exponent`, rounded up and saturating.
 fn shift(value: u128, exponent: i64) -> u128 {
     let factor = 10u128.saturating_pow(exponent.unsigned_abs().try_into().unwrap_or(u32::MAX));
-    if exponent < 0 { value.div_ceil(factor) } else { value.saturating_mul(factor) }
+    if exponent < 0 {
+        value.div_ceil(factor)
+    } else {
+        value.saturating_mul(factor)
+    }
 }
 
 #[cfg(test)]
@@ -159,7 +185,11 @@ mod tests {
     #[test]
     fn nonsense_is_refused() {
         for text in ["", "Gi", "1K", "1.2.3", "1 Gi", "1GB", "lots", "1e", "1é"] {
-            assert_eq!(Quantity::bounded(text), Err(QuantityError::Malformed), "{text}");
+            assert_eq!(
+                Quantity::bounded(text),
+                Err(QuantityError::Malformed),
+                "{text}"
+            );
         }
         assert_eq!(Quantity::bounded("-1"), Err(QuantityError::Negative));
         assert_eq!(Quantity::bounded("1e30"), Err(QuantityError::TooLarge));

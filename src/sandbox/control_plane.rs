@@ -70,12 +70,31 @@ impl ControlPlane {
             .tempdir()?;
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let tokens = write_credentials(&folder, &parts)?;
-        let kubeconfig =
-            write_kubeconfig(&folder, ADMIN, &format!("{}:{}", parts.address, ports[0].number), &tokens[ADMIN])?;
-        let client = connect(&Connection { kubeconfig: Some(kubeconfig), ..Connection::default() }).await?;
-        let mut plane = ControlPlane { programs, client, processes: Vec::new(), parts, tokens, ports, folder };
+        let kubeconfig = write_kubeconfig(
+            &folder,
+            ADMIN,
+            &format!("{}:{}", parts.address, ports[0].number),
+            &tokens[ADMIN],
+        )?;
+        let client = connect(&Connection {
+            kubeconfig: Some(kubeconfig),
+            ..Connection::default()
+        })
+        .await?;
+        let mut plane = ControlPlane {
+            programs,
+            client,
+            processes: Vec::new(),
+            parts,
+            tokens,
+            ports,
+            folder,
+        };
 
-        let (clients, peers) = (format!("http://{}", plane.ports[1]), format!("http://{}", plane.ports[2]));
+        let (clients, peers) = (
+            format!("http://{}", plane.ports[1]),
+            format!("http://{}", plane.ports[2]),
+        );
         let etcd = [
             format!(
                 "--listen-client-urls={clients} --advertise-client-urls={clients} --data-dir=etcd --unsafe-no-fsync"
@@ -83,9 +102,12 @@ impl ControlPlane {
             format!(
                 "--listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}"
             ),
-            "--heartbeat-interval=10 --election-timeout=100 --quota-backend-bytes=8000000000".into(),
+            "--heartbeat-interval=10 --election-timeout=100 --quota-backend-bytes=8000000000"
+                .into(),
         ];
-        plane.processes.push(plane.spawn("etcd", &etcd.join(" "), &[])?);
+        plane
+            .processes
+            .push(plane.spawn("etcd", &etcd.join(" "), &[])?);
         plane.restart().await?;
         Ok(plane)
     }
@@ -95,24 +117,37 @@ impl ControlPlane {
     pub async fn restart(&mut self) -> Result<(), Error> {
         self.processes.truncate(1);
         self.start_api_server().await?;
-        let common = "--secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000";
+        let common =
+            "--secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000";
         if self.parts.scheduler {
             let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(SCHEDULER)?.display());
-            self.processes.push(self.spawn("kube-scheduler", common, &[kubeconfig])?);
+            self.processes
+                .push(self.spawn("kube-scheduler", common, &[kubeconfig])?);
         }
         if self.parts.controllers {
             // Nodes here send no heartbeats, for which the node lifecycle controller would evict their pods.
             let flags = "--use-service-account-credentials --service-account-private-key-file=accounts.key --root-ca-file=server.crt \
                          --flex-volume-plugin-dir=volumes --controllers=*,-node-lifecycle-controller";
-            let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(CONTROLLER_MANAGER)?.display());
-            self.processes.push(self.spawn("kube-controller-manager", &format!("{common} {flags}"), &[kubeconfig])?);
+            let kubeconfig = format!(
+                "--kubeconfig={}",
+                self.kubeconfig(CONTROLLER_MANAGER)?.display()
+            );
+            self.processes.push(self.spawn(
+                "kube-controller-manager",
+                &format!("{common} {flags}"),
+                &[kubeconfig],
+            )?);
         }
         Ok(())
     }
 
     async fn start_api_server(&mut self) -> Result<(), Error> {
         let (address, [port, etcd, _]) = (self.parts.address, &self.ports);
-        let reconciler = if address.is_loopback() { "none" } else { "lease" };
+        let reconciler = if address.is_loopback() {
+            "none"
+        } else {
+            "lease"
+        };
         let flags = format!(
             "--etcd-servers=http://{etcd} --bind-address={address} --advertise-address={address} --secure-port={} \
              --endpoint-reconciler-type={reconciler} --tls-cert-file=server.crt --tls-private-key-file=server.key \
@@ -121,11 +156,14 @@ impl ControlPlane {
              --service-account-signing-key-file=accounts.key --disable-admission-plugins=TaintNodesByCondition",
             port.number
         );
-        self.processes.push(self.spawn("kube-apiserver", &flags, &self.parts.api_server_flags)?);
+        self.processes
+            .push(self.spawn("kube-apiserver", &flags, &self.parts.api_server_flags)?);
         let (client, processes) = (&self.client, &mut self.processes);
         wait_for("the API server", async || {
             processes.iter_mut().try_for_each(Process::check)?;
-            let request = http::Request::get("/readyz").body(Vec::new()).map_err(kube::Error::HttpError)?;
+            let request = http::Request::get("/readyz")
+                .body(Vec::new())
+                .map_err(kube::Error::HttpError)?;
             Ok(client.request_text(request).await.ok())
         })
         .await
@@ -135,7 +173,11 @@ impl ControlPlane {
     /// Returns when pods can be created in `namespace`.
     pub async fn await_namespace(&self, namespace: &str) -> Result<(), Error> {
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
-        wait_for("a default service account", async || Ok(accounts.get_opt("default").await?)).await.map(drop)
+        wait_for("a default service account", async || {
+            Ok(accounts.get_opt("default").await?)
+        })
+        .await
+        .map(drop)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -152,25 +194,49 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig_with(&self, name: &str, token: &str) -> Result<PathBuf, Error> {
-        write_kubeconfig(&self.folder, name, &format!("{}:{}", self.parts.address, self.ports[0].number), token)
+        write_kubeconfig(
+            &self.folder,
+            name,
+            &format!("{}:{}", self.parts.address, self.ports[0].number),
+            token,
+        )
     }
 
     /// Runs one of the programs, such as kubectl or helm, as an administrator, and returns all that it printed.
-    pub async fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<String, Error> {
-        self.run_command(self.programs.command(program).args(arguments), input).await
+    pub async fn run(
+        &self,
+        program: &str,
+        arguments: &[&str],
+        input: &str,
+    ) -> Result<String, Error> {
+        self.run_command(self.programs.command(program).args(arguments), input)
+            .await
     }
 
     /// Like [`Self::run`], for any command. It sees none of the user's own Kubernetes or Helm settings.
     pub async fn run_command(&self, command: &mut Command, input: &str) -> Result<String, Error> {
-        let theirs =
-            std::env::vars_os().map(|(name, _)| name).filter(|name| name.to_string_lossy().starts_with("HELM_"));
+        let theirs = std::env::vars_os()
+            .map(|(name, _)| name)
+            .filter(|name| name.to_string_lossy().starts_with("HELM_"));
         for name in theirs {
             command.env_remove(name);
         }
-        for name in ["HOME", "KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
+        for name in [
+            "HOME",
+            "KUBECACHEDIR",
+            "HELM_CACHE_HOME",
+            "HELM_CONFIG_HOME",
+            "HELM_DATA_HOME",
+        ] {
             command.env(name, self.path("home"));
         }
-        output_of(command.env("KUBECONFIG", self.admin_kubeconfig()).kill_on_drop(true), input).await
+        output_of(
+            command
+                .env("KUBECONFIG", self.admin_kubeconfig())
+                .kill_on_drop(true),
+            input,
+        )
+        .await
     }
 
     fn spawn(&self, program: &str, flags: &str, more: &[String]) -> Result<Process, Error> {
@@ -186,17 +252,30 @@ impl ControlPlane {
 
 /// Returns each user's token.
 fn write_credentials(folder: &TempDir, parts: &Parts) -> Result<Map<String, String>, Error> {
-    let server = rcgen::generate_simple_self_signed([parts.address.to_string(), "10.96.0.1".into()])?;
+    let server =
+        rcgen::generate_simple_self_signed([parts.address.to_string(), "10.96.0.1".into()])?;
     let accounts = KeyPair::generate()?;
-    let system = [(ADMIN, "system:masters"), (SCHEDULER, ""), (CONTROLLER_MANAGER, "")];
+    let system = [
+        (ADMIN, "system:masters"),
+        (SCHEDULER, ""),
+        (CONTROLLER_MANAGER, ""),
+    ];
     let (mut tokens, mut table) = (Map::default(), String::new());
-    for (user, groups) in
-        system.into_iter().chain(parts.users.iter().map(|(user, groups)| (user.as_str(), groups.as_str())))
-    {
-        let secret: [u8; 16] =
-            ring::rand::generate(&ring::rand::SystemRandom::new()).map_err(|_| rcgen::Error::RingUnspecified)?.expose();
+    for (user, groups) in system.into_iter().chain(
+        parts
+            .users
+            .iter()
+            .map(|(user, groups)| (user.as_str(), groups.as_str())),
+    ) {
+        let secret: [u8; 16] = ring::rand::generate(&ring::rand::SystemRandom::new())
+            .map_err(|_| rcgen::Error::RingUnspecified)?
+            .expose();
         let token = format!("{:032x}", u128::from_le_bytes(secret));
-        let groups = if groups.is_empty() { String::new() } else { format!(",\"{groups}\"") };
+        let groups = if groups.is_empty() {
+            String::new()
+        } else {
+            format!(",\"{groups}\"")
+        };
         writeln!(table, "{token},{user},{user}{groups}").ok();
         tokens.insert(user.to_owned(), token);
     }
@@ -207,11 +286,18 @@ fn write_credentials(folder: &TempDir, parts: &Parts) -> Result<Map<String, Stri
         ("accounts.pub", accounts.public_key_pem()),
         ("tokens.csv", table),
     ];
-    files.into_iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
+    files
+        .into_iter()
+        .try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
     Ok(tokens)
 }
 
-fn write_kubeconfig(folder: &TempDir, name: &str, server: &str, token: &str) -> Result<PathBuf, Error> {
+fn write_kubeconfig(
+    folder: &TempDir,
+    name: &str,
+    server: &str,
+    token: &str,
+) -> Result<PathBuf, Error> {
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -34,10 +34,24 @@ impl ControlPlane {
         let chart = self.path("chart");
         std::fs::create_dir_all(&chart)?;
         CHART.extract(&chart)?;
-        let values = [&["replicaCount=0", &format!("webhook.url=https://{webhook}")], values].concat().join(",");
+        let values = [
+            &["replicaCount=0", &format!("webhook.url=https://{webhook}")],
+            values,
+        ]
+        .concat()
+        .join(",");
         let mut helm = self.programs.command("helm");
-        helm.args(["upgrade", "--install", "yarnq", "--namespace", NAMESPACE, "--create-namespace", "--set", &values])
-            .arg(chart);
+        helm.args([
+            "upgrade",
+            "--install",
+            "yarnq",
+            "--namespace",
+            NAMESPACE,
+            "--create-namespace",
+            "--set",
+            &values,
+        ])
+        .arg(chart);
         self.run_command(&mut helm, "").await.map(drop)
     }
 
@@ -48,11 +62,20 @@ impl ControlPlane {
             "metadata": {"name": "probe", "labels": {keys::QUEUE: "probe", keys::PRIORITY: "unreadable"}},
             "spec": {"containers": [{"name": "main", "image": "none"}]},
         });
-        let (probe, pods): (Pod, _) =
-            (serde_json::from_value(probe).unwrap_or_default(), Api::namespaced(self.client.clone(), "default"));
-        let dry_run = PostParams { dry_run: true, field_manager: None };
+        let (probe, pods): (Pod, _) = (
+            serde_json::from_value(probe).unwrap_or_default(),
+            Api::namespaced(self.client.clone(), "default"),
+        );
+        let dry_run = PostParams {
+            dry_run: true,
+            field_manager: None,
+        };
         wait_for("the webhooks", async || {
-            Ok(pods.create(&dry_run, &probe).await.err().filter(|error| error.to_string().contains("InvalidPod")))
+            Ok(pods
+                .create(&dry_run, &probe)
+                .await
+                .err()
+                .filter(|error| error.to_string().contains("InvalidPod")))
         })
         .await
         .map(drop)
@@ -77,9 +100,21 @@ impl Operator {
         let mut kubeconfig = plane.path("yarnq.kubeconfig");
         if !kubeconfig.exists() {
             let token = plane
-                .run("kubectl", &["create", "token", "yarnq", "--namespace", NAMESPACE, "--duration=8760h"], "")
+                .run(
+                    "kubectl",
+                    &[
+                        "create",
+                        "token",
+                        "yarnq",
+                        "--namespace",
+                        NAMESPACE,
+                        "--duration=8760h",
+                    ],
+                    "",
+                )
                 .await?;
-            kubeconfig = plane.kubeconfig_with("yarnq", token.lines().next().unwrap_or_default())?;
+            kubeconfig =
+                plane.kubeconfig_with("yarnq", token.lines().next().unwrap_or_default())?;
         }
         let mut command = Command::new(&self.program);
         command.args([
@@ -92,7 +127,10 @@ impl Operator {
             &self.http.to_string(),
         ]);
         command.args(&self.flags).env("KUBECONFIG", kubeconfig);
-        self.process = Some(Process::start(&mut command, &plane.path(&format!("yarnq-{}.log", self.http.number)))?);
+        self.process = Some(Process::start(
+            &mut command,
+            &plane.path(&format!("yarnq-{}.log", self.http.number)),
+        )?);
         Ok(())
     }
 
@@ -109,9 +147,16 @@ impl Operator {
 
     /// The body of a page on its HTTP port, if that answers 200.
     pub fn get(&self, path: &str) -> Option<String> {
-        let (mut stream, mut reply) = (TcpStream::connect(self.http.to_string()).ok()?, String::new());
-        stream.set_read_timeout(Some(Duration::from_secs(10))).ok()?;
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+        let (mut stream, mut reply) = (
+            TcpStream::connect(self.http.to_string()).ok()?,
+            String::new(),
+        );
+        stream
+            .set_read_timeout(Some(Duration::from_secs(10)))
+            .ok()?;
+        stream
+            .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+            .ok()?;
         stream.read_to_string(&mut reply).ok()?;
         reply
             .split_once("\r\n\r\n")

@@ -41,7 +41,10 @@ pub enum Error {
 }
 
 /// Asks `probe` until it has an answer.
-pub async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>, Error>) -> Result<T, Error> {
+pub async fn wait_for<T>(
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Result<Option<T>, Error>,
+) -> Result<T, Error> {
     let asking = async {
         loop {
             if let Some(answer) = probe().await? {
@@ -50,5 +53,7 @@ pub async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Opti
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, asking).await.map_err(|_| Error::TimedOut(what.into()))?
+    tokio::time::timeout(PATIENCE, asking)
+        .await
+        .map_err(|_| Error::TimedOut(what.into()))?
 }

@@ -22,9 +22,21 @@ pub struct Process {
 impl Process {
     /// Its output is added to the file `log`.
     pub fn start(command: &mut Command, log: &Path) -> Result<Self, Error> {
-        let (name, file) = (name_of(command), File::options().create(true).append(true).open(log)?);
-        let child = command.as_std_mut().stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
-        Ok(Process { child: child.map_err(|error| Error::Spawn(name.clone(), error))?, name, log: log.into() })
+        let (name, file) = (
+            name_of(command),
+            File::options().create(true).append(true).open(log)?,
+        );
+        let child = command
+            .as_std_mut()
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn();
+        Ok(Process {
+            child: child.map_err(|error| Error::Spawn(name.clone(), error))?,
+            name,
+            log: log.into(),
+        })
     }
 
     pub fn id(&self) -> u32 {
@@ -37,12 +49,17 @@ impl Process {
 
     /// Fails with the end of its log if it has exited.
     pub fn check(&mut self) -> Result<(), Error> {
-        let Some(status) = self.child.try_wait()? else { return Ok(()) };
+        let Some(status) = self.child.try_wait()? else {
+            return Ok(());
+        };
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         Err(Error::Failed {
             program: self.name.clone(),
-            output: format!("{status}\n{}", lines[lines.len().saturating_sub(5)..].join("\n")),
+            output: format!(
+                "{status}\n{}",
+                lines[lines.len().saturating_sub(5)..].join("\n")
+            ),
         })
     }
 }
@@ -58,19 +75,36 @@ impl Drop for Process {
 /// Runs a command to its end. Returns its standard output and then its standard error.
 pub(super) async fn output_of(command: &mut Command, input: &str) -> Result<String, Error> {
     let program = name_of(command);
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
     let mut child = child.map_err(|error| Error::Spawn(program.clone(), error))?;
     let stdin = child.stdin.take();
     // A program that fails early stops reading, and its own message says why.
     let feed = async move { stdin?.write_all(input.as_bytes()).await.ok() };
     let (_, output) = tokio::join!(feed, child.wait_with_output());
     let output = output?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end().to_owned();
-    if output.status.success() { Ok(text) } else { Err(Error::Failed { program, output: text }) }
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+        .trim_end()
+        .to_owned();
+    if output.status.success() {
+        Ok(text)
+    } else {
+        Err(Error::Failed {
+            program,
+            output: text,
+        })
+    }
 }
 
 fn name_of(command: &Command) -> String {
-    Path::new(command.as_std().get_program()).file_name().unwrap_or_default().to_string_lossy().into()
+    Path::new(command.as_std().get_program())
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }
 
 /// A loopback port that stays ours between being chosen and being listened on, and across restarts: it lies below
@@ -84,9 +118,16 @@ impl Port {
     pub fn reserve() -> Result<Port, Error> {
         let free = |number| {
             let twin = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok().map(|_| Port { number, _twin: twin })
+            TcpListener::bind((Ipv4Addr::LOCALHOST, number))
+                .ok()
+                .map(|_| Port {
+                    number,
+                    _twin: twin,
+                })
         };
-        (21_000..30_000).find_map(free).ok_or_else(|| std::io::Error::from(std::io::ErrorKind::AddrInUse).into())
+        (21_000..30_000)
+            .find_map(free)
+            .ok_or_else(|| std::io::Error::from(std::io::ErrorKind::AddrInUse).into())
     }
 }
 

@@ -11,8 +11,14 @@ use tokio::process::Command;
 
 use super::{Error, process::output_of};
 
-pub(super) const NAMES: [&str; 6] =
-    ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl", "helm"];
+pub(super) const NAMES: [&str; 6] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-scheduler",
+    "kube-controller-manager",
+    "kubectl",
+    "helm",
+];
 const VERSION: &str = "1.34";
 
 #[derive(Clone, Debug)]
@@ -53,8 +59,9 @@ async fn install() -> Result<PathBuf, Error> {
     fs::create_dir_all(&cache)?;
     // Tests start several sandboxes at once.
     let lock = File::create(cache.join("lock"))?;
-    let _lock =
-        tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await.map_err(std::io::Error::from)??;
+    let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock))
+        .await
+        .map_err(std::io::Error::from)??;
     if !complete.exists() {
         let installer = ["micromamba", "mamba", "conda"]
             .into_iter()
@@ -66,7 +73,8 @@ async fn install() -> Result<PathBuf, Error> {
         );
         eprintln!("{message}");
         let progress = ProgressBar::new_spinner().with_style(
-            ProgressStyle::with_template("{spinner} {elapsed}").unwrap_or_else(|_| ProgressStyle::default_spinner()),
+            ProgressStyle::with_template("{spinner} {elapsed}")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner()),
         );
         progress.enable_steady_tick(Duration::from_millis(100));
         if prefix.exists() {
@@ -80,7 +88,15 @@ async fn install() -> Result<PathBuf, Error> {
         ];
         let mut command = Command::new(installer);
         command
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
             .arg(&prefix)
             .args(packages);
         let outcome = output_of(command.kill_on_drop(true), "").await;

@@ -10,17 +10,36 @@ const QUEUES: &str = include_str!("../../examples/tour.yaml");
 
 pub async fn add_nodes(plane: &ControlPlane) -> Result<(), Error> {
     for number in 1..=2 {
-        nodes::add(&plane.client, &format!("cpu-{number}"), "cpu=32 memory=128Gi", "").await?;
-        nodes::add(&plane.client, &format!("gpu-{number}"), "cpu=32 memory=256Gi nvidia.com/gpu=8", "").await?;
+        nodes::add(
+            &plane.client,
+            &format!("cpu-{number}"),
+            "cpu=32 memory=128Gi",
+            "",
+        )
+        .await?;
+        nodes::add(
+            &plane.client,
+            &format!("gpu-{number}"),
+            "cpu=32 memory=256Gi nvidia.com/gpu=8",
+            "",
+        )
+        .await?;
     }
     Ok(())
 }
 
 /// `yarnq` is this program.
 pub async fn play(plane: &ControlPlane, yarnq: &Path, out: &mut impl Write) -> Result<(), Error> {
-    let kubectl =
-        async |line: &str, input: &str| plane.run("kubectl", &line.split(' ').collect::<Vec<_>>(), input).await;
-    let ours = async |line: &str| plane.run_command(Command::new(yarnq).args(line.split(' ')), "").await;
+    let kubectl = async |line: &str, input: &str| {
+        plane
+            .run("kubectl", &line.split(' ').collect::<Vec<_>>(), input)
+            .await
+    };
+    let ours = async |line: &str| {
+        plane
+            .run_command(Command::new(yarnq).args(line.split(' ')), "")
+            .await
+    };
     let shows = async |pod: &str, field: &str, wanted: &str| {
         let line = format!("get pod {pod} -o jsonpath={{{field}}}");
         wait_for(&format!("{pod} to show {wanted}"), async || {
@@ -28,7 +47,9 @@ pub async fn play(plane: &ControlPlane, yarnq: &Path, out: &mut impl Write) -> R
         })
         .await
     };
-    let mut step = |story: &str, command: &str, output: String| writeln!(out, "\n# {story}\n$ {command}\n{output}");
+    let mut step = |story: &str, command: &str, output: String| {
+        writeln!(out, "\n# {story}\n$ {command}\n{output}")
+    };
 
     let created = kubectl("apply -f -", QUEUES).await?;
     step(
@@ -46,7 +67,11 @@ pub async fn play(plane: &ControlPlane, yarnq: &Path, out: &mut impl Write) -> R
         "kubectl get pods",
         kubectl("get pods", "").await?,
     )?;
-    step("It says why.", "yarnq why train-2", ours("why train-2").await?)?;
+    step(
+        "It says why.",
+        "yarnq why train-2",
+        ours("why train-2").await?,
+    )?;
 
     let refusal = match kubectl("create -f -", &pod("train-big", 8)).await {
         Err(Error::Failed { output, .. }) if output.contains("ExceedsMaxAllocation") => output,
@@ -57,8 +82,16 @@ pub async fn play(plane: &ControlPlane, yarnq: &Path, out: &mut impl Write) -> R
             });
         }
     };
-    step("A pod that could never run is refused at once.", "kubectl create -f train-big.yaml", refusal)?;
-    step("Each queue's share, GPUs included.", "yarnq queues", ours("queues").await?)?;
+    step(
+        "A pod that could never run is refused at once.",
+        "kubectl create -f train-big.yaml",
+        refusal,
+    )?;
+    step(
+        "Each queue's share, GPUs included.",
+        "yarnq queues",
+        ours("queues").await?,
+    )?;
     Ok(())
 }
 

@@ -51,7 +51,9 @@ impl App {
     }
 
     pub fn submitted(&self) -> Time {
-        self.members.front().map_or_else(Time::default, |(created, _)| *created)
+        self.members
+            .front()
+            .map_or_else(Time::default, |(created, _)| *created)
     }
 
     /// The pod that speaks for it: its driver, or else its oldest.
@@ -76,7 +78,11 @@ impl Scheduler {
 
     /// More than one if several users, or several queues, use the name.
     pub fn apps_named(&self, namespace: &str, name: &str) -> impl Iterator<Item = &App> {
-        self.apps_by_name.get(&(namespace.into(), name.into())).into_iter().flatten().map(|id| &self.apps[*id])
+        self.apps_by_name
+            .get(&(namespace.into(), name.into()))
+            .into_iter()
+            .flatten()
+            .map(|id| &self.apps[*id])
     }
 
     pub fn queue_of(&self, app: &App) -> &std::sync::Arc<crate::queues::Queue> {
@@ -86,11 +92,13 @@ impl Scheduler {
     pub(super) fn join_app(&mut self, spec: &WorkSpec) -> Option<AppId> {
         let tenancy = spec.tenancy()?;
         let account = self.ledger.open(&tenancy.queue, &self.tree);
-        let namesakes = self.apps_by_name.entry((spec.namespace.clone(), tenancy.app.clone())).or_default();
-        let known = namesakes
-            .iter()
-            .copied()
-            .find(|id| self.apps[*id].account == account && self.apps[*id].user == tenancy.who.user);
+        let namesakes = self
+            .apps_by_name
+            .entry((spec.namespace.clone(), tenancy.app.clone()))
+            .or_default();
+        let known = namesakes.iter().copied().find(|id| {
+            self.apps[*id].account == account && self.apps[*id].user == tenancy.who.user
+        });
         let id = known.unwrap_or_else(|| {
             let id = self.apps.insert(App {
                 name: tenancy.app.clone(),
@@ -118,15 +126,26 @@ impl Scheduler {
         if tenancy.killed {
             self.review.killed.insert(spec.id);
         }
-        let running_since = if let super::Stage::Bound { since, .. } = spec.stage { since } else { None };
-        spec.app_started.or(running_since).into_iter().for_each(|started| self.note_start(id, started));
+        let running_since = if let super::Stage::Bound { since, .. } = spec.stage {
+            since
+        } else {
+            None
+        };
+        spec.app_started
+            .or(running_since)
+            .into_iter()
+            .for_each(|started| self.note_start(id, started));
         Some(id)
     }
 
     pub(super) fn leave_app(&mut self, work: &Work) {
         let Some(id) = work.app else { return };
         let app = &mut self.apps[id];
-        enter_sorted(&mut app.members, (work.spec.created, work.spec.id), Sign::Minus);
+        enter_sorted(
+            &mut app.members,
+            (work.spec.created, work.spec.id),
+            Sign::Minus,
+        );
         app.driver.take_if(|driver| *driver == work.spec.id);
         if !app.members.is_empty() {
             return self.refile(Some(id));
@@ -140,7 +159,9 @@ impl Scheduler {
             }
         }
         self.ledger[app.account].own_apps.remove(&id);
-        self.ledger[app.account].own_started.remove(&(app.started.unwrap_or_default(), id));
+        self.ledger[app.account]
+            .own_started
+            .remove(&(app.started.unwrap_or_default(), id));
         self.ledger.upward(app.account, |account| account.apps -= 1);
     }
 
@@ -173,7 +194,12 @@ impl Scheduler {
 
     pub(super) fn enter_alone(&mut self, id: WorkId, sign: Sign) {
         let work = &self.works[&id];
-        self.enter_in_group(id, smallvec::smallvec![(work.size.clone(), 1)], work.is_driver(), sign);
+        self.enter_in_group(
+            id,
+            smallvec::smallvec![(work.size.clone(), 1)],
+            work.is_driver(),
+            sign,
+        );
     }
 
     /// The application must be refiled afterwards.
@@ -181,12 +207,18 @@ impl Scheduler {
         let work = &self.works[&id];
         let Some(app) = work.app else { return };
         let (groups, gang_size) = (&mut self.apps[app].groups, work.gang_size());
-        let found = groups
-            .iter()
-            .position(|group| group.bundle == bundle && group.driver == driver && group.gang_size == gang_size);
+        let found = groups.iter().position(|group| {
+            group.bundle == bundle && group.driver == driver && group.gang_size == gang_size
+        });
         let index = found.unwrap_or_else(|| {
             groups.reserve_exact(usize::from(groups.is_empty()));
-            groups.push(Group { bundle, driver, gang_size, waiting: VecDeque::with_capacity(1), filed: None });
+            groups.push(Group {
+                bundle,
+                driver,
+                gang_size,
+                waiting: VecDeque::with_capacity(1),
+                filed: None,
+            });
             groups.len() - 1
         });
         enter_sorted(&mut groups[index].waiting, work.turn(), sign);
@@ -194,11 +226,16 @@ impl Scheduler {
 
     /// Puts the first pod of each of the application's groups in its right line, at its right rank.
     pub(super) fn refile(&mut self, app: Option<AppId>) {
-        let Some(id) = app.filter(|id| !self.apps[*id].groups.is_empty()) else { return };
+        let Some(id) = app.filter(|id| !self.apps[*id].groups.is_empty()) else {
+            return;
+        };
         let mut groups = std::mem::take(&mut self.apps[id].groups);
         groups.retain_mut(|group| {
             let app = &self.apps[id];
-            let first = group.waiting.front().filter(|_| group.driver || !app.awaits_driver());
+            let first = group
+                .waiting
+                .front()
+                .filter(|_| group.driver || !app.awaits_driver());
             let rank = first.map(|turn| self.rank(app, group.driver, *turn));
             let wanted = rank.map(|rank| (self.line_for(id, group), rank));
             if wanted != group.filed {
@@ -218,7 +255,11 @@ impl Scheduler {
             priority,
             // Under Fair a newcomer has the smallest share; putting it last would undo the ordering.
             new_driver: driver && app.running == 0 && !fair,
-            shares: if fair { Shares::new(&app.used, &self.stale.cluster) } else { Shares::default() },
+            shares: if fair {
+                Shares::new(&app.used, &self.stale.cluster)
+            } else {
+                Shares::default()
+            },
             submitted: app.submitted(),
             created,
             id,

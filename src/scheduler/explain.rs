@@ -40,7 +40,10 @@ pub struct Figures {
 
 impl From<Reason> for Explanation {
     fn from(reason: Reason) -> Self {
-        Explanation { reason, figures: None }
+        Explanation {
+            reason,
+            figures: None,
+        }
     }
 }
 
@@ -88,8 +91,10 @@ impl Scheduler {
         let key = &self.lines.all[line].key;
         Some(match &self.lines.all[line].homes {
             Err(reason) => reason.clone().into(),
-            Ok(homes) => self
-                .explain_candidate(&self.candidate(first, key, homes[0]), self.is_behind_other_users(line, homes[0])),
+            Ok(homes) => self.explain_candidate(
+                &self.candidate(first, key, homes[0]),
+                self.is_behind_other_users(line, homes[0]),
+            ),
         })
     }
 
@@ -103,18 +108,26 @@ impl Scheduler {
             return if free {
                 starting()
             } else {
-                Cause::NoSlot.because(format!("ContainerAsk {name} has no free slot for it.")).into()
+                Cause::NoSlot
+                    .because(format!("ContainerAsk {name} has no free slot for it."))
+                    .into()
             };
         }
         let queue = self.tree.queue(&tenancy.queue);
         let app = self.app_of(applicant.namespace, tenancy);
         let unfit = super::verdict::unfit_for_new_apps(&queue).filter(|_| app.is_none());
-        let (homes, account) =
-            match (unfit.map_or_else(|| self.homes(&queue, &bundle), Err), self.ledger.find(&queue.path)) {
-                (Ok(homes), Some(account)) => (homes, account),
-                (Err(reason), _) => return reason.into(),
-                (Ok(_), None) => return Cause::QueueNotReady.because("its queue has yet to be created.").into(),
-            };
+        let (homes, account) = match (
+            unfit.map_or_else(|| self.homes(&queue, &bundle), Err),
+            self.ledger.find(&queue.path),
+        ) {
+            (Ok(homes), Some(account)) => (homes, account),
+            (Err(reason), _) => return reason.into(),
+            (Ok(_), None) => {
+                return Cause::QueueNotReady
+                    .because("its queue has yet to be created.")
+                    .into();
+            }
+        };
         let charge = total_charge(&bundle);
         let key = KindKey {
             bundle,
@@ -122,7 +135,14 @@ impl Scheduler {
             starts_app: app.is_none_or(|app| app.running == 0),
             unblocks: false,
         };
-        let (kind, user) = (Arc::new(Kind { key, charge, first_turn: Default::default() }), tenancy.who.user.clone());
+        let (kind, user) = (
+            Arc::new(Kind {
+                key,
+                charge,
+                first_turn: Default::default(),
+            }),
+            tenancy.who.user.clone(),
+        );
         let mut answers = homes.iter().map(|&partition| {
             self.explain_candidate(
                 &Candidate {
@@ -137,33 +157,55 @@ impl Scheduler {
             )
         });
         let own = answers.next().unwrap_or_else(starting);
-        answers.find(|answer| answer.reason.cause == Cause::Starting).unwrap_or(own)
+        answers
+            .find(|answer| answer.reason.cause == Cause::Starting)
+            .unwrap_or(own)
     }
 
     /// How many of its queue's waiting pods rank before this one.
     pub fn pods_ahead(&self, id: WorkId) -> Option<usize> {
         let place = |work: &Work| {
             let app = &self.apps[work.app?];
-            let listed = self.line_of(work.spec.id).and_then(|line| self.lines.all[line].listed.as_ref());
-            Some((listed.map_or(Ratio::ZERO, |(excess, _)| *excess), self.rank(app, work.is_driver(), work.turn())))
+            let listed = self
+                .line_of(work.spec.id)
+                .and_then(|line| self.lines.all[line].listed.as_ref());
+            Some((
+                listed.map_or(Ratio::ZERO, |(excess, _)| *excess),
+                self.rank(app, work.is_driver(), work.turn()),
+            ))
         };
         let work = self.work(id)?;
-        let (own, apps) = (place(work), &self.ledger[self.apps[work.app?].account].own_apps);
-        let others = apps.iter().flat_map(|app| self.apps[*app].members()).map(|other| &self.works[&other]);
-        Some(others.filter(|other| other.is_waiting() && place(other) < own).count())
+        let (own, apps) = (
+            place(work),
+            &self.ledger[self.apps[work.app?].account].own_apps,
+        );
+        let others = apps
+            .iter()
+            .flat_map(|app| self.apps[*app].members())
+            .map(|other| &self.works[&other]);
+        Some(
+            others
+                .filter(|other| other.is_waiting() && place(other) < own)
+                .count(),
+        )
     }
 
     /// The line that a pod, or the leader of a gang, stands in.
     pub(super) fn line_of(&self, id: WorkId) -> Option<LineId> {
         let work = self.work(id)?;
-        let group =
-            self.apps[work.app?].groups.iter().find(|group| group.waiting.binary_search(&work.turn()).is_ok())?;
+        let group = self.apps[work.app?]
+            .groups
+            .iter()
+            .find(|group| group.waiting.binary_search(&work.turn()).is_ok())?;
         group.filed.as_ref().map(|(line, _)| *line)
     }
 
     /// Everyone in a line, in order.
     pub(super) fn standing_in(&self, line: LineId) -> impl Iterator<Item = WorkId> {
-        let apps = self.lines.all[line].ranks.iter().filter_map(|rank| self.works[&rank.id].app);
+        let apps = self.lines.all[line]
+            .ranks
+            .iter()
+            .filter_map(|rank| self.works[&rank.id].app);
         let groups = apps
             .flat_map(|app| &self.apps[app].groups)
             .filter(move |group| group.filed.as_ref().is_some_and(|(id, _)| *id == line));
@@ -172,17 +214,30 @@ impl Scheduler {
 
     fn is_behind_other_users(&self, id: LineId, partition: usize) -> bool {
         let line = &self.lines.all[id];
-        let first = self.ledger.book(line.key.account, partition).offers.lines.values().next();
-        line.listed.as_ref().is_some_and(|(excess, _)| *excess > Ratio::ZERO)
+        let first = self
+            .ledger
+            .book(line.key.account, partition)
+            .offers
+            .lines
+            .values()
+            .next();
+        line.listed
+            .as_ref()
+            .is_some_and(|(excess, _)| *excess > Ratio::ZERO)
             && first.is_some_and(|first| self.lines.all[*first].key.user != line.key.user)
     }
 
     fn explain_candidate(&self, candidate: &Candidate, behind_other_users: bool) -> Explanation {
         let Err(block) = self.check(candidate, &[]) else {
             let keeps = self.keeps_binding(candidate);
-            let (Err(_), Some(keep)) = (self.check(candidate, &keeps), keeps.first()) else { return starting() };
+            let (Err(_), Some(keep)) = (self.check(candidate, &keeps), keeps.first()) else {
+                return starting();
+            };
             // Only the queue is named: the holder may be in a namespace that this pod's owner cannot see.
-            let (queue, charge) = (&self.ledger[keep.holder.account].queue.path, &keep.holder.kind.charge);
+            let (queue, charge) = (
+                &self.ledger[keep.holder.account].queue.path,
+                &keep.holder.kind.charge,
+            );
             let message = format!(
                 "it yields to an older pod of queue {queue}, for which {charge} is being kept as other pods end."
             );
@@ -192,8 +247,8 @@ impl Scheduler {
         if matches!(block, Block::Ceiling { .. } | Block::Room { .. }) {
             let queue = &self.ledger[candidate.account].queue;
             if self.has_claim(candidate.id) {
-                explanation.reason =
-                    Cause::AwaitingPreemption.because("room is kept for it; the pods that hold that room are ending.");
+                explanation.reason = Cause::AwaitingPreemption
+                    .because("room is kept for it; the pods that hold that room are ending.");
             } else if behind_other_users {
                 explanation.reason = Cause::UserLimit.because(format!(
                     "user {:?} is past the {}% of queue {} that each user is sure of (spec.users.minimumPercent), so users who hold less go first.",
@@ -205,23 +260,35 @@ impl Scheduler {
     }
 
     fn describe(&self, candidate: &Candidate, block: &Block) -> Explanation {
-        let Candidate { user, kind, partition, .. } = candidate;
+        let Candidate {
+            user,
+            kind,
+            partition,
+            ..
+        } = candidate;
         let place = &self.nodes.partitions[*partition];
         let within = in_partition(&place.name);
         let path = |account: &usize| &self.ledger[*account].queue.path;
         let usage = |account: &usize| &self.ledger.book(*account, *partition).usage;
-        let figures = |account, resource: &Resource, used: &crate::resources::Amounts, limit: u64| {
-            let (queue, asked, used) = (path(account).clone(), kind.charge.get(resource), used.get(resource));
-            Some(Figures {
-                queue,
-                resource: resource.clone(),
-                asked,
-                used,
-                limit,
-                of_user: matches!(block, Block::UserCap { .. }),
-            })
+        let figures =
+            |account, resource: &Resource, used: &crate::resources::Amounts, limit: u64| {
+                let (queue, asked, used) = (
+                    path(account).clone(),
+                    kind.charge.get(resource),
+                    used.get(resource),
+                );
+                Some(Figures {
+                    queue,
+                    resource: resource.clone(),
+                    asked,
+                    used,
+                    limit,
+                    of_user: matches!(block, Block::UserCap { .. }),
+                })
+            };
+        let asked = |resource: &Resource| {
+            format!("{} {resource}", resource.spell(kind.charge.get(resource)))
         };
-        let asked = |resource: &Resource| format!("{} {resource}", resource.spell(kind.charge.get(resource)));
         let (reason, figures) = match block {
             Block::Apps { account, limit } => {
                 let message = format!(

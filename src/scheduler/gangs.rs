@@ -60,7 +60,10 @@ impl Work {
     }
 
     pub(super) fn gang_size(&self) -> usize {
-        self.spec.tenancy().and_then(|tenancy| tenancy.gang.as_ref()).map_or(1, |gang| gang.size)
+        self.spec
+            .tenancy()
+            .and_then(|tenancy| tenancy.gang.as_ref())
+            .map_or(1, |gang| gang.size)
     }
 }
 
@@ -73,9 +76,12 @@ impl Scheduler {
     pub(super) fn completes_gang(&self, id: WorkId) -> bool {
         let running = self.gang_of(&self.works[&id]).map(|gang| &gang.running);
         running.is_some_and(|running| {
-            running
-                .first()
-                .is_some_and(|member| running.len() < self.works[member].gang_size().min(self.works[&id].gang_size()))
+            running.first().is_some_and(|member| {
+                running.len()
+                    < self.works[member]
+                        .gang_size()
+                        .min(self.works[&id].gang_size())
+            })
         })
     }
 
@@ -111,20 +117,29 @@ impl Scheduler {
             gang.running.insert(id);
         } else if sign == Sign::Minus {
             gang.running.remove(&id);
-            gang.finished = !work.is_leaving() && matches!(work.spec.stage, super::Stage::Bound { .. });
+            gang.finished =
+                !work.is_leaving() && matches!(work.spec.stage, super::Stage::Bound { .. });
         }
         self.gangs.unsettled.insert(key);
     }
 
     pub(super) fn regroup_gangs(&mut self) {
         while let Some(key) = self.gangs.unsettled.pop_first() {
-            let Some(gang) = self.gangs.all.get(&key) else { continue };
-            let size = gang.waiting.first().map(|(.., first)| self.works[first].gang_size());
+            let Some(gang) = self.gangs.all.get(&key) else {
+                continue;
+            };
+            let size = gang
+                .waiting
+                .first()
+                .map(|(.., first)| self.works[first].gang_size());
             let left_over = gang.finished
                 && matches!(gang.formation, Formation::Singly)
                 && size.is_some_and(|size| gang.waiting.len() < size);
             let started = !gang.running.is_empty() || left_over;
-            if matches!((&gang.formation, started), (Formation::Singly, true) | (Formation::Together { .. }, false)) {
+            if matches!(
+                (&gang.formation, started),
+                (Formation::Singly, true) | (Formation::Together { .. }, false)
+            ) {
                 continue;
             }
             self.disband(&key);
@@ -134,7 +149,10 @@ impl Scheduler {
                 _ if started => Formation::Singly,
                 Some(size) if waiting.len() >= size => {
                     let members: Vec<_> = ids.take(size).collect();
-                    Formation::Together { bundle: self.bundle_of(members.iter().copied()), members }
+                    Formation::Together {
+                        bundle: self.bundle_of(members.iter().copied()),
+                        members,
+                    }
                 }
                 Some(_) => continue,
                 None => {
@@ -161,7 +179,12 @@ impl Scheduler {
     }
 
     fn disband(&mut self, key: &GangKey) {
-        if let Some(formation) = self.gangs.all.get_mut(key).map(|gang| std::mem::take(&mut gang.formation)) {
+        if let Some(formation) = self
+            .gangs
+            .all
+            .get_mut(key)
+            .map(|gang| std::mem::take(&mut gang.formation))
+        {
             self.enter_formation(key, &formation, Sign::Minus);
         }
     }
@@ -170,11 +193,17 @@ impl Scheduler {
         let standing: Vec<WorkId> = match formation {
             Formation::Incomplete => return,
             Formation::Together { members, .. } => vec![members[0]],
-            Formation::Singly => self.gangs.all[key].waiting.iter().map(|(.., id)| *id).collect(),
+            Formation::Singly => self.gangs.all[key]
+                .waiting
+                .iter()
+                .map(|(.., id)| *id)
+                .collect(),
         };
         for id in standing {
             match formation {
-                Formation::Together { bundle, .. } => self.enter_in_group(id, bundle.clone(), false, sign),
+                Formation::Together { bundle, .. } => {
+                    self.enter_in_group(id, bundle.clone(), false, sign)
+                }
                 _ => self.enter_alone(id, sign),
             }
             self.drop_keep(id);

@@ -29,18 +29,27 @@ impl Scheduler {
 
     /// The partition that `bundle` belongs in, then those where it may borrow.
     pub(super) fn homes(&self, queue: &Queue, bundle: &[(Size, usize)]) -> Result<Homes, Reason> {
-        bundle.iter().try_for_each(|(size, _)| self.check_max_allocation(queue, &size.demand.request))?;
+        bundle
+            .iter()
+            .try_for_each(|(size, _)| self.check_max_allocation(queue, &size.demand.request))?;
         let partitions = &self.nodes.partitions;
         let named = bundle[0].0.demand.partition.as_ref();
-        let preferred = named.or_else(|| queue.inherited(|spec| spec.default_partition.as_ref()).map(|(name, _)| name));
-        let preferred = preferred.map_or(Ok(DEFAULT_PARTITION), |name| self.usable_partition(queue, name))?;
+        let preferred = named.or_else(|| {
+            queue
+                .inherited(|spec| spec.default_partition.as_ref())
+                .map(|(name, _)| name)
+        });
+        let preferred = preferred.map_or(Ok(DEFAULT_PARTITION), |name| {
+            self.usable_partition(queue, name)
+        })?;
         let verdict = self.check_partition(queue, preferred, bundle);
         if partitions.len() == 1 || named.is_some() {
             return verdict.map(|()| smallvec::smallvec![preferred]);
         }
         // Where every node is in a declared partition, a pod must not wait for a default one to appear.
-        let stand_in = (0..partitions.len())
-            .filter(|id| !partitions[*id].registered.is_empty() && self.node_fit() == NodeFit::Required);
+        let stand_in = (0..partitions.len()).filter(|id| {
+            !partitions[*id].registered.is_empty() && self.node_fit() == NodeFit::Required
+        });
         let verdict = match stand_in.min_by_key(|id| !queue.may_use(&partitions[*id].name)) {
             Some(other) if preferred == DEFAULT_PARTITION && other != DEFAULT_PARTITION => {
                 verdict.and(self.check_partition(queue, other, bundle))
@@ -48,16 +57,30 @@ impl Scheduler {
             _ => verdict,
         };
         let holds = |id: &PartitionId| {
-            self.check_registered_nodes(*id, bundle).is_ok() && self.check_partition(queue, *id, bundle).is_ok()
+            self.check_registered_nodes(*id, bundle).is_ok()
+                && self.check_partition(queue, *id, bundle).is_ok()
         };
         let able: Homes = (0..partitions.len()).filter(holds).collect();
         let lenders = able.iter().copied().filter(|id| partitions[*id].lends);
         if able.contains(&preferred) {
-            return Ok([preferred].into_iter().chain(lenders.filter(|_| preferred == DEFAULT_PARTITION)).collect());
+            return Ok([preferred]
+                .into_iter()
+                .chain(lenders.filter(|_| preferred == DEFAULT_PARTITION))
+                .collect());
         }
-        let open: Homes = able.iter().copied().filter(|id| queue.may_use(&partitions[*id].name)).collect();
+        let open: Homes = able
+            .iter()
+            .copied()
+            .filter(|id| queue.may_use(&partitions[*id].name))
+            .collect();
         let names = |ids: &[PartitionId]| {
-            let names = ids.iter().map(|id| if *id == DEFAULT_PARTITION { "(default)" } else { &partitions[*id].name });
+            let names = ids.iter().map(|id| {
+                if *id == DEFAULT_PARTITION {
+                    "(default)"
+                } else {
+                    &partitions[*id].name
+                }
+            });
             names.collect::<Vec<_>>().join(", ")
         };
         match (open.len(), lenders.collect::<Homes>(), verdict) {
@@ -92,11 +115,24 @@ impl Scheduler {
 
     fn check_max_allocation(&self, queue: &Queue, request: &Amounts) -> Result<(), Reason> {
         for (resource, amount) in request.iter() {
-            if let Some((most, source)) = queue.max_allocation(resource).filter(|(most, _)| amount > *most) {
+            if let Some((most, source)) = queue
+                .max_allocation(resource)
+                .filter(|(most, _)| amount > *most)
+            {
                 let source = format!("spec.maxAllocation of {}", source.path);
-                return Err(too_large(queue, resource, amount, most, &source, ", or use another queue."));
+                return Err(too_large(
+                    queue,
+                    resource,
+                    amount,
+                    most,
+                    &source,
+                    ", or use another queue.",
+                ));
             }
-            let declared = self.types.of(resource).and_then(|(name, bounds)| Some((name, bounds.maximum?)));
+            let declared = self
+                .types
+                .of(resource)
+                .and_then(|(name, bounds)| Some((name, bounds.maximum?)));
             if let Some((name, most)) = declared.filter(|(_, most)| amount > *most) {
                 return Err(too_large(
                     queue,
@@ -111,8 +147,14 @@ impl Scheduler {
         Ok(())
     }
 
-    fn check_partition(&self, queue: &Queue, partition: PartitionId, bundle: &[(Size, usize)]) -> Result<(), Reason> {
-        let by_nodes = self.node_fit() == NodeFit::Required && !self.nodes.partitions[partition].registered.is_empty();
+    fn check_partition(
+        &self,
+        queue: &Queue,
+        partition: PartitionId,
+        bundle: &[(Size, usize)],
+    ) -> Result<(), Reason> {
+        let by_nodes = self.node_fit() == NodeFit::Required
+            && !self.nodes.partitions[partition].registered.is_empty();
         let charge = total_charge(bundle);
         let what = match bundle {
             [(_, 1)] => "this pod asks".to_owned(),
@@ -122,7 +164,9 @@ impl Scheduler {
             ),
         };
         if by_nodes {
-            bundle.iter().try_for_each(|(size, _)| self.check_largest_node(queue, partition, &size.demand))?;
+            bundle.iter().try_for_each(|(size, _)| {
+                self.check_largest_node(queue, partition, &size.demand)
+            })?;
         }
         if let Some((resource, most, source)) = self.ceiling_passed(queue, partition, &charge) {
             return Err(Cause::ExceedsQueueCeiling.because(format!(
@@ -133,7 +177,11 @@ impl Scheduler {
                 in_partition(&self.nodes.partitions[partition].name),
             )));
         }
-        if by_nodes { self.check_registered_nodes(partition, bundle) } else { Ok(()) }
+        if by_nodes {
+            self.check_registered_nodes(partition, bundle)
+        } else {
+            Ok(())
+        }
     }
 
     /// A resource in which `charge` is above the most that the queue could ever hold, that most, and its source.
@@ -147,34 +195,68 @@ impl Scheduler {
         let by_nodes = self.node_fit() == NodeFit::Required && !place.registered.is_empty();
         charge.iter().find_map(|(resource, amount)| {
             let total = place.totals.registered.get(resource);
-            let stated =
-                queue.lineage().filter_map(|above| match above.capacities(&place.name).ceiling.get(resource) {
+            let stated = queue.lineage().filter_map(|above| {
+                match above.capacities(&place.name).ceiling.get(resource) {
                     Ceiling::Quantity(quantity) => Some((resource.amount(quantity), above)),
                     Ceiling::Percent(share) if share == crate::resources::Fraction::ONE => None,
-                    Ceiling::Percent(share) => {
-                        (by_nodes || share.0 == 0).then(|| (above.ceiling(&place.name, resource, total), above))
-                    }
-                });
-            match stated.min_by_key(|(most, _)| *most).filter(|(most, _)| amount > *most) {
-                Some((most, source)) => Some((resource, most, format!("spec.maxCapacity of {}", source.path))),
-                None => (by_nodes && amount > total).then(|| (resource, total, "all registered nodes together".into())),
+                    Ceiling::Percent(share) => (by_nodes || share.0 == 0)
+                        .then(|| (above.ceiling(&place.name, resource, total), above)),
+                }
+            });
+            match stated
+                .min_by_key(|(most, _)| *most)
+                .filter(|(most, _)| amount > *most)
+            {
+                Some((most, source)) => Some((
+                    resource,
+                    most,
+                    format!("spec.maxCapacity of {}", source.path),
+                )),
+                None => (by_nodes && amount > total)
+                    .then(|| (resource, total, "all registered nodes together".into())),
             }
         })
     }
 
-    fn check_largest_node(&self, queue: &Queue, partition: PartitionId, demand: &Demand) -> Result<(), Reason> {
+    fn check_largest_node(
+        &self,
+        queue: &Queue,
+        partition: PartitionId,
+        demand: &Demand,
+    ) -> Result<(), Reason> {
         let place = &self.nodes.partitions[partition];
-        if self.nodes.size.holding(&demand.request, &place.registered).next().is_some() {
+        if self
+            .nodes
+            .size
+            .holding(&demand.request, &place.registered)
+            .next()
+            .is_some()
+        {
             return Ok(());
         }
         for (resource, amount) in demand.request.iter() {
-            if self.nodes.partitions.iter().all(|each| each.totals.registered.get(resource) == 0) {
+            if self
+                .nodes
+                .partitions
+                .iter()
+                .all(|each| each.totals.registered.get(resource) == 0)
+            {
                 return Err(self.unknown_resource(resource, amount));
             }
             let most = self.nodes.size.largest(resource, &place.registered);
             if amount > most {
-                let source = format!("the most on any registered node{}", in_partition(&place.name));
-                return Err(too_large(queue, resource, amount, most, &source, &format!(". {AUTOSCALING_HINT}")));
+                let source = format!(
+                    "the most on any registered node{}",
+                    in_partition(&place.name)
+                );
+                return Err(too_large(
+                    queue,
+                    resource,
+                    amount,
+                    most,
+                    &source,
+                    &format!(". {AUTOSCALING_HINT}"),
+                ));
             }
         }
         Ok(())
@@ -182,17 +264,23 @@ impl Scheduler {
 
     fn unknown_resource(&self, resource: &Resource, amount: u64) -> Reason {
         let last_word = |name: &Resource| name.as_str().rsplit('/').next().map(str::to_lowercase);
-        let mut offered =
-            self.nodes.partitions.iter().flat_map(|each| each.totals.registered.iter().map(|(name, _)| name));
+        let mut offered = self
+            .nodes
+            .partitions
+            .iter()
+            .flat_map(|each| each.totals.registered.iter().map(|(name, _)| name));
         let advice = match offered.find(|other| last_word(other) == last_word(resource)) {
             Some(other) => {
-                format!("Nodes offer {other}: ask for that, or declare {resource} an alias of it in a ResourceType.")
+                format!(
+                    "Nodes offer {other}: ask for that, or declare {resource} an alias of it in a ResourceType."
+                )
             }
             None => format!("Check its spelling. {AUTOSCALING_HINT}"),
         };
         let asked = resource.spell(amount);
-        Cause::UnknownResource
-            .because(format!("this pod asks for {asked} {resource}, but the registered nodes offer 0. {advice}"))
+        Cause::UnknownResource.because(format!(
+            "this pod asks for {asked} {resource}, but the registered nodes offer 0. {advice}"
+        ))
     }
 
     pub(super) fn check_registered_nodes(
@@ -200,15 +288,27 @@ impl Scheduler {
         partition: PartitionId,
         bundle: &[(Size, usize)],
     ) -> Result<(), Reason> {
-        let accepted =
-            |size: &Size| [self.nodes.registered_for(&size.demand.constraint, partition), NodeSet::default()];
-        let nodes: smallvec::SmallVec<[_; 1]> = bundle.iter().map(|(size, _)| accepted(size)).collect();
-        let Err(stuck) = place(&self.nodes.size, bundle, &nodes, &[]) else { return Ok(()) };
+        let accepted = |size: &Size| {
+            [
+                self.nodes
+                    .registered_for(&size.demand.constraint, partition),
+                NodeSet::default(),
+            ]
+        };
+        let nodes: smallvec::SmallVec<[_; 1]> =
+            bundle.iter().map(|(size, _)| accepted(size)).collect();
+        let Err(stuck) = place(&self.nodes.size, bundle, &nodes, &[]) else {
+            return Ok(());
+        };
         let (request, nodes) = (&bundle[stuck].0.demand.request, &nodes[stuck][0]);
         let within = in_partition(&self.nodes.partitions[partition].name);
-        let largest = request.asked().map(|(resource, _)| (resource.clone(), self.nodes.size.largest(resource, nodes)));
+        let largest = request
+            .asked()
+            .map(|(resource, _)| (resource.clone(), self.nodes.size.largest(resource, nodes)));
         let problem = if nodes.is_empty() {
-            format!("no registered node{within} matches this pod's node selector, affinity and tolerations")
+            format!(
+                "no registered node{within} matches this pod's node selector, affinity and tolerations"
+            )
         } else if self.nodes.size.holding(request, nodes).next().is_some() {
             format!(
                 "the registered nodes{within} cannot hold all of this gang at once, even when empty (one member asks for {request})"
@@ -219,11 +319,20 @@ impl Scheduler {
                 "this pod asks for {request}, but no one node{within} that it accepts has all of that (each on its own, the most is {largest})"
             )
         };
-        Err(Cause::NoNodeFits.because(format!("{problem}. Change what it asks for. {AUTOSCALING_HINT}")))
+        Err(Cause::NoNodeFits.because(format!(
+            "{problem}. Change what it asks for. {AUTOSCALING_HINT}"
+        )))
     }
 }
 
-fn too_large(queue: &Queue, resource: &Resource, amount: u64, most: u64, source: &str, ending: &str) -> Reason {
+fn too_large(
+    queue: &Queue,
+    resource: &Resource,
+    amount: u64,
+    most: u64,
+    source: &str,
+    ending: &str,
+) -> Reason {
     let (amount, most) = (resource.spell(amount), resource.spell(most));
     let less = if resource.is_bytes() { "less" } else { "fewer" };
     Cause::ExceedsMaxAllocation.because(format!(

@@ -50,11 +50,17 @@ impl Scheduler {
 
     pub(super) fn size_of(&mut self, demand: &Arc<Demand>) -> Size {
         if let Some((demand, charge)) = self.demands.get_key_value(demand) {
-            return Size { demand: demand.clone(), charge: charge.clone() };
+            return Size {
+                demand: demand.clone(),
+                charge: charge.clone(),
+            };
         }
         let charge = Arc::new(self.types.charge(&demand.request));
         self.demands.insert(demand.clone(), charge.clone());
-        Size { demand: demand.clone(), charge }
+        Size {
+            demand: demand.clone(),
+            charge,
+        }
     }
 
     pub(super) fn insert(&mut self, spec: WorkSpec, marks: Marks) {
@@ -62,7 +68,17 @@ impl Scheduler {
         let waiting = spec.is_waiting();
         self.version += 1;
         let app = self.join_app(&spec);
-        self.works.insert(id, Box::new(Work { spec, size, app, holding: None, assumed: None, marks }));
+        self.works.insert(
+            id,
+            Box::new(Work {
+                spec,
+                size,
+                app,
+                holding: None,
+                assumed: None,
+                marks,
+            }),
+        );
         self.join_ask(id);
         if waiting {
             self.enter_waiting(id, Sign::Plus);
@@ -89,8 +105,15 @@ impl Scheduler {
 
     /// Makes a running pod's holding agree with its stage.
     pub(super) fn follow_stage(&mut self, id: WorkId) {
-        let Some(work) = self.works.get_mut(&id) else { return };
-        let start = Holding { partition: DEFAULT_PARTITION, seat: None, since: self.now, deadline: None };
+        let Some(work) = self.works.get_mut(&id) else {
+            return;
+        };
+        let start = Holding {
+            partition: DEFAULT_PARTITION,
+            seat: None,
+            since: self.now,
+            deadline: None,
+        };
         let mut holding = work.holding.unwrap_or(start);
         match &work.spec.stage {
             Stage::Waiting | Stage::Held(_) => return,
@@ -113,10 +136,16 @@ impl Scheduler {
                     ..holding
                 };
             }
-            Stage::Released { partition, unschedulable, .. } => {
+            Stage::Released {
+                partition,
+                unschedulable,
+                ..
+            } => {
                 let unschedulable = *unschedulable;
                 if work.holding.is_none() {
-                    let named = partition.as_ref().and_then(|name| self.nodes.partition_named(name));
+                    let named = partition
+                        .as_ref()
+                        .and_then(|name| self.nodes.partition_named(name));
                     holding.partition = named.unwrap_or(DEFAULT_PARTITION);
                 }
                 // kube-scheduler has put other pods where we planned this one, or we have no plan for it yet.
@@ -135,7 +164,9 @@ impl Scheduler {
 
     /// The one place where a pod takes, moves or gives back room.
     pub(super) fn set_holding(&mut self, id: WorkId, after: Option<Holding>) {
-        let Some(work) = self.works.get_mut(&id) else { return };
+        let Some(work) = self.works.get_mut(&id) else {
+            return;
+        };
         let before = std::mem::replace(&mut work.holding, after);
         if before == after {
             return;
@@ -146,15 +177,20 @@ impl Scheduler {
         let moved = seat(before) != seat(after);
         if let Some(before) = before {
             self.floating.remove(&(before.since, id));
-            self.deadlines.remove(&(before.deadline.unwrap_or_default(), id));
+            self.deadlines
+                .remove(&(before.deadline.unwrap_or_default(), id));
         }
-        self.deadlines.extend(after.and_then(|after| Some((after.deadline?, id))));
+        self.deadlines
+            .extend(after.and_then(|after| Some((after.deadline?, id))));
         // The new comes before the old goes, so that nothing looks free or stopped in between.
         if let Some((node, seat)) = seat(after).filter(|_| moved) {
             self.nodes.seat(node, id, seat, &demand.request);
         }
         if partition(before) != partition(after) {
-            for (partition, sign) in [(partition(after), Sign::Plus), (partition(before), Sign::Minus)] {
+            for (partition, sign) in [
+                (partition(after), Sign::Plus),
+                (partition(before), Sign::Minus),
+            ] {
                 if let Some(partition) = partition {
                     self.enter_running(id, partition, sign);
                 }
@@ -174,10 +210,14 @@ impl Scheduler {
 
     /// Changes something that a running pod's entries depend on.
     pub(super) fn amend(&mut self, id: WorkId, change: impl FnOnce(&mut Work)) {
-        let Some(holding) = self.works.get(&id).map(|work| work.holding) else { return };
+        let Some(holding) = self.works.get(&id).map(|work| work.holding) else {
+            return;
+        };
         self.version += 1;
         // With this as a second occupant, a node that is no longer registered keeps its slot meanwhile.
-        let anchor = holding.and_then(|holding| holding.seat).map(|(node, _)| node);
+        let anchor = holding
+            .and_then(|holding| holding.seat)
+            .map(|(node, _)| node);
         let nothing = crate::resources::Amounts::NONE;
         if let Some(node) = anchor {
             self.nodes.seat(node, id, Seat::Planned, nothing);
@@ -193,7 +233,9 @@ impl Scheduler {
 
     fn enter_running(&mut self, id: WorkId, partition: usize, sign: Sign) {
         let work = &self.works[&id];
-        let (Some(app), Some(tenancy)) = (work.app, work.spec.tenancy()) else { return };
+        let (Some(app), Some(tenancy)) = (work.app, work.spec.tenancy()) else {
+            return;
+        };
         let (account, user) = (self.apps[app].account, tenancy.who.user.clone());
         self.ledger.upward(account, |account| {
             account.books[partition].usage.enter(work, sign);
@@ -213,14 +255,21 @@ impl Scheduler {
         self.enter_in_app(id, app, sign);
         self.enter_running_in_gang(id, sign);
         self.use_changed(account, partition, &user, sign);
-        for ancestor in self.ledger[account].lineage.clone().into_iter().filter(|_| driver_left) {
+        for ancestor in self.ledger[account]
+            .lineage
+            .clone()
+            .into_iter()
+            .filter(|_| driver_left)
+        {
             self.reopen_cured(ancestor, partition, super::offers::Cure::DriverShare);
         }
     }
 
     pub(super) fn enter_waiting(&mut self, id: WorkId, sign: Sign) {
         let work = &self.works[&id];
-        let (Some(app), Some(tenancy)) = (work.app, work.spec.tenancy()) else { return };
+        let (Some(app), Some(tenancy)) = (work.app, work.spec.tenancy()) else {
+            return;
+        };
         let account = self.apps[app].account;
         self.ledger.upward(account, |account| {
             if work.is_pod() {
@@ -247,28 +296,42 @@ impl Scheduler {
     /// Gives released pods a node in our plan: one with room if there is one, else the one that they had.
     pub(super) fn seat_unseated(&mut self) {
         while let Some(id) = self.unseated.pop_first() {
-            let Some(holding) = self.works.get(&id).and_then(|work| work.holding) else { continue };
+            let Some(holding) = self.works.get(&id).and_then(|work| work.holding) else {
+                continue;
+            };
             if matches!(holding.seat, Some((_, Seat::Bound))) {
                 continue;
             }
             let work = &self.works[&id];
-            let insistent =
-                matches!(work.spec.stage, Stage::Released { unschedulable, steered, .. } if unschedulable || steered);
+            let insistent = matches!(work.spec.stage, Stage::Released { unschedulable, steered, .. } if unschedulable || steered);
             let demand = work.spec.demand.clone();
-            let settled =
-                |node: &NodeId| self.nodes.potential.contains(*node) || !self.is_overfull(*node, &demand.request);
+            let settled = |node: &NodeId| {
+                self.nodes.potential.contains(*node) || !self.is_overfull(*node, &demand.request)
+            };
             let planned = work.node();
-            let node = planned.filter(settled).or_else(|| self.node_with_room(&demand, holding.partition)).or(planned);
+            let node = planned
+                .filter(settled)
+                .or_else(|| self.node_with_room(&demand, holding.partition))
+                .or(planned);
             let node = node.or_else(|| self.nearest_node(&demand, holding.partition));
             let seat = node.map(|node| (node, if insistent { Seat::Kept } else { Seat::Planned }));
             let deadline = Some(self.now + self.patience(node));
-            self.set_holding(id, Some(Holding { seat, deadline, ..holding }));
+            self.set_holding(
+                id,
+                Some(Holding {
+                    seat,
+                    deadline,
+                    ..holding
+                }),
+            );
         }
     }
 
     /// Whether more is planned for the node than it has, in any resource of `request`.
     pub(super) fn is_overfull(&self, node: NodeId, request: &crate::resources::Amounts) -> bool {
         let (taken, node) = (self.nodes[node].taken(), &self.nodes[node]);
-        request.iter().any(|(resource, _)| taken.get(resource) > node.spec.allocatable.get(resource))
+        request
+            .iter()
+            .any(|(resource, _)| taken.get(resource) > node.spec.allocatable.get(resource))
     }
 }

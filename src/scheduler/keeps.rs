@@ -48,14 +48,18 @@ impl Keep {
     }
 
     fn holds_place(&self, account: AccountId, resource: &Resource) -> bool {
-        self.scope.iter().any(|(within, lacking)| *within == account && lacking.as_ref() == Some(resource))
+        self.scope
+            .iter()
+            .any(|(within, lacking)| *within == account && lacking.as_ref() == Some(resource))
     }
 }
 
 impl Scheduler {
     /// Whether pods have been evicted for it.
     pub(super) fn has_claim(&self, id: WorkId) -> bool {
-        self.keeps.get(&id).is_some_and(|keep| keep.victims.is_some())
+        self.keeps
+            .get(&id)
+            .is_some_and(|keep| keep.victims.is_some())
     }
 
     /// The keeps that `candidate` must leave alone.
@@ -66,11 +70,15 @@ impl Scheduler {
             .filter(|keep| keep.holder.partition == candidate.partition)
             .map(|keep| keep.seniority);
         let lineage = self.ledger[candidate.account].lineage.iter();
-        let mut holders: Vec<_> =
-            lineage.flat_map(|account| &self.ledger.book(*account, candidate.partition).keeps).collect();
+        let mut holders: Vec<_> = lineage
+            .flat_map(|account| &self.ledger.book(*account, candidate.partition).keeps)
+            .collect();
         holders.sort_unstable();
         holders.dedup();
-        let mut keeps: Vec<_> = holders.into_iter().map(|holder| &self.keeps[holder]).collect();
+        let mut keeps: Vec<_> = holders
+            .into_iter()
+            .map(|holder| &self.keeps[holder])
+            .collect();
         keeps.retain(|keep| {
             own.is_none_or(|own| keep.seniority < own)
                 && (keep.victims.is_some() || !self.outranks(candidate, &keep.holder))
@@ -83,7 +91,9 @@ impl Scheduler {
             .lineage
             .iter()
             .map(|account| self.ledger.book(*account, candidate.partition));
-        let mut keeps = books.flat_map(|book| &book.keeps).map(|holder| &self.keeps[holder]);
+        let mut keeps = books
+            .flat_map(|book| &book.keeps)
+            .map(|holder| &self.keeps[holder]);
         keeps.any(|keep| keep.victims.is_none() && self.outranks(candidate, &keep.holder))
     }
 
@@ -97,34 +107,60 @@ impl Scheduler {
         }
         let entitled = |one: &Candidate, other: &Candidate| {
             let branch = self.ledger.apart(one.account, other.account).last();
-            branch.is_some_and(|branch| self.ledger.book(*branch, one.partition).guarantees(&one.kind.charge))
+            branch.is_some_and(|branch| {
+                self.ledger
+                    .book(*branch, one.partition)
+                    .guarantees(&one.kind.charge)
+            })
         };
         entitled(candidate, holder) && !entitled(holder, candidate)
     }
 
     /// Before `passer` starts, keeps room for work ahead of it that lacks what it would take. Returns whether
     /// anything changed, in which case the passer must be judged again.
-    pub(super) fn keep_for_overtaken(&mut self, line: LineId, passer: &Candidate, placement: &Placement) -> bool {
+    pub(super) fn keep_for_overtaken(
+        &mut self,
+        line: LineId,
+        passer: &Candidate,
+        placement: &Placement,
+    ) -> bool {
         let partition = passer.partition;
         for account in self.ledger[passer.account].lineage.clone() {
             for (resource, _) in passer.kind.charge.asked() {
                 let book = self.ledger.book(account, partition);
-                let Some(blocked) = book.offers.by_turn.get(resource).filter(|blocked| !blocked.is_empty()) else {
+                let Some(blocked) = book
+                    .offers
+                    .by_turn
+                    .get(resource)
+                    .filter(|blocked| !blocked.is_empty())
+                else {
                     continue;
                 };
-                if book.keeps.iter().any(|holder| self.keeps[holder].holds_place(account, resource)) {
+                if book
+                    .keeps
+                    .iter()
+                    .any(|holder| self.keeps[holder].holds_place(account, resource))
+                {
                     continue;
                 }
-                let shapes: Vec<Shape> = blocked.iter().take(CONTENDERS).map(|(_, shape)| *shape).collect();
+                let shapes: Vec<Shape> = blocked
+                    .iter()
+                    .take(CONTENDERS)
+                    .map(|(_, shape)| *shape)
+                    .collect();
                 for shape in shapes {
-                    let Some(ahead) = self.descend(account, partition, &BTreeSet::from([shape])) else { continue };
-                    let Some(first) = self.lines.all[ahead].first() else { continue };
+                    let Some(ahead) = self.descend(account, partition, &BTreeSet::from([shape]))
+                    else {
+                        continue;
+                    };
+                    let Some(first) = self.lines.all[ahead].first() else {
+                        continue;
+                    };
                     let holder = self.candidate(first, &self.lines.all[ahead].key, partition);
                     // A preemptor already has its room, and one keep is enough for a pod that may borrow another partition.
-                    let served = self
-                        .keeps
-                        .get(&first)
-                        .is_some_and(|keep| keep.victims.is_some() || keep.holder.partition != partition);
+                    let served = self.keeps.get(&first).is_some_and(|keep| {
+                        keep.victims.is_some() || keep.holder.partition != partition
+                    });
                     if served || !self.is_overtaken(ahead, &holder, line, passer, resource) {
                         continue;
                     }
@@ -134,9 +170,15 @@ impl Scheduler {
                             self.add_keep(holder, &[account], Some(resource));
                         }
                         Err(Block::Room { .. }) if account == ROOT => {
-                            let Some(nodes) = self.nodes_to_clear(&holder, near, &NodeSet::default()) else { continue };
-                            let before =
-                                std::mem::replace(&mut self.add_keep(holder, &[account], Some(resource)).nodes, nodes);
+                            let Some(nodes) =
+                                self.nodes_to_clear(&holder, near, &NodeSet::default())
+                            else {
+                                continue;
+                            };
+                            let before = std::mem::replace(
+                                &mut self.add_keep(holder, &[account], Some(resource)).nodes,
+                                nodes,
+                            );
                             for node in before.keys() {
                                 self.room_freed(*node);
                             }
@@ -175,11 +217,23 @@ impl Scheduler {
         if older && self.now.since(ahead.served) >= STARVED_AFTER {
             return true;
         }
-        let branch = |one: &Candidate, other: &Candidate| self.ledger.apart(one.account, other.account).last().copied();
+        let branch = |one: &Candidate, other: &Candidate| {
+            self.ledger
+                .apart(one.account, other.account)
+                .last()
+                .copied()
+        };
         match (branch(holder, passer), branch(passer, holder)) {
             (Some(theirs), Some(mine)) => {
-                let standing = |account, of: &Candidate| self.standing(account, of.partition, &of.kind.charge);
-                let has_none = self.ledger.book(theirs, holder.partition).usage.used.get(resource) == 0;
+                let standing =
+                    |account, of: &Candidate| self.standing(account, of.partition, &of.kind.charge);
+                let has_none = self
+                    .ledger
+                    .book(theirs, holder.partition)
+                    .usage
+                    .used
+                    .get(resource)
+                    == 0;
                 standing(theirs, holder) < standing(mine, passer) || (older && has_none)
             }
             _ => ahead.listed < line.listed,
@@ -187,33 +241,61 @@ impl Scheduler {
     }
 
     /// Chooses the nodes that are closest to having room for `holder`, looking from `near` onwards.
-    fn nodes_to_clear(&self, holder: &Candidate, near: NodeId, shunned: &NodeSet) -> Option<Spread> {
+    fn nodes_to_clear(
+        &self,
+        holder: &Candidate,
+        near: NodeId,
+        shunned: &NodeSet,
+    ) -> Option<Spread> {
         let bundle = &holder.kind.key.bundle;
-        let others = self.ledger.book(ROOT, holder.partition).keeps.iter().filter(|other| **other != holder.id);
+        let others = self
+            .ledger
+            .book(ROOT, holder.partition)
+            .keeps
+            .iter()
+            .filter(|other| **other != holder.id);
         let others: Vec<_> = others.map(|other| &self.keeps[other].nodes).collect();
-        let accepted: Vec<_> = bundle.iter().map(|(size, _)| self.candidates(&size.demand, holder.partition)).collect();
+        let accepted: Vec<_> = bundle
+            .iter()
+            .map(|(size, _)| self.candidates(&size.demand, holder.partition))
+            .collect();
         let mut spread = Spread::new();
         for index in hardest_first(bundle, |index| accepted[index][0].len()) {
             let (request, mut left) = (&bundle[index].0.demand.request, bundle[index].1);
             let nodes = accepted[index][0].clone().without(shunned);
             let large = || self.nodes.size.holding(request, &nodes);
-            let compared = large().filter(|node| *node >= near).chain(large().take_while(|node| *node < near));
+            let compared = large()
+                .filter(|node| *node >= near)
+                .chain(large().take_while(|node| *node < near));
             let mut compared: Vec<_> = compared.take(2 * left + NODES_COMPARED).collect();
             if left == 1 {
                 compared.sort_by_cached_key(|node| self.shortfall(request, *node));
             } else {
                 // A gang's first nodes stand idle until its last has cleared, so few large pods beat many small ones.
                 compared.sort_by_cached_key(|node| {
-                    (self.pods_in_the_way(request, *node), Reverse(self.shortfall(request, *node)))
+                    (
+                        self.pods_in_the_way(request, *node),
+                        Reverse(self.shortfall(request, *node)),
+                    )
                 });
             }
             // First one member to a node, where little must clear; then as many as each can hold.
-            for (node, most) in
-                compared.iter().map(|node| (*node, 1)).chain(compared.iter().map(|node| (*node, usize::MAX)))
+            for (node, most) in compared
+                .iter()
+                .map(|node| (*node, 1))
+                .chain(compared.iter().map(|node| (*node, usize::MAX)))
             {
-                let spoken_for = others.iter().copied().chain([&spread]).filter_map(|kept| kept.get(&node));
-                let offer = spoken_for.fold(self.nodes[node].offer(), |offer, part| offer.minus(part));
-                let count = request.copies_in(|resource| offer.get(resource)).min(most).min(left);
+                let spoken_for = others
+                    .iter()
+                    .copied()
+                    .chain([&spread])
+                    .filter_map(|kept| kept.get(&node));
+                let offer =
+                    spoken_for.fold(self.nodes[node].offer(), |offer, part| offer.minus(part));
+                let count = request
+                    .copies_in(|resource| offer.get(resource))
+                    .min(most)
+                    .min(left);
                 if count > 0 {
                     *spread.entry(node).or_default() += &request.times(count);
                     left -= count;
@@ -237,7 +319,12 @@ impl Scheduler {
         lacking: Option<&Resource>,
     ) -> &mut Keep {
         let (id, partition) = (holder.id, holder.partition);
-        if lacking.is_none() || self.keeps.get(&id).is_some_and(|keep| keep.holder.partition != partition) {
+        if lacking.is_none()
+            || self
+                .keeps
+                .get(&id)
+                .is_some_and(|keep| keep.holder.partition != partition)
+        {
             self.drop_keep(id);
         }
         self.version += 1;
@@ -260,7 +347,9 @@ impl Scheduler {
     }
 
     pub(super) fn drop_keep(&mut self, holder: WorkId) {
-        let Some(keep) = self.keeps.remove(&holder) else { return };
+        let Some(keep) = self.keeps.remove(&holder) else {
+            return;
+        };
         self.version += 1;
         self.due_keeps.remove(&holder);
         let partition = keep.holder.partition;
@@ -278,7 +367,10 @@ impl Scheduler {
     }
 
     pub(super) fn next_due_keep(&mut self) -> Option<WorkId> {
-        let holder = *self.due_keeps.iter().min_by_key(|holder| self.keeps[*holder].seniority)?;
+        let holder = *self
+            .due_keeps
+            .iter()
+            .min_by_key(|holder| self.keeps[*holder].seniority)?;
         self.due_keeps.take(&holder)
     }
 
@@ -286,7 +378,11 @@ impl Scheduler {
     pub(super) fn try_holder(&mut self, id: WorkId) -> Result<(), Pause> {
         let partition = self.keeps[&id].holder.partition;
         let line = self.line_of(id).map(|line| &self.lines.all[line]);
-        let Some(line) = line.filter(|line| line.homes.as_ref().is_ok_and(|homes| homes.contains(&partition))) else {
+        let Some(line) = line.filter(|line| {
+            line.homes
+                .as_ref()
+                .is_ok_and(|homes| homes.contains(&partition))
+        }) else {
             self.drop_keep(id);
             return Ok(());
         };
@@ -309,15 +405,24 @@ impl Scheduler {
         }
         let cleared = holder.kind.key.bundle.iter().flat_map(|(size, count)| {
             let [real, _] = self.candidates(&size.demand, holder.partition);
-            self.nodes.room.holding(&size.demand.request, &real.without(&kept)).take(*count).collect::<Vec<_>>()
+            self.nodes
+                .room
+                .holding(&size.demand.request, &real.without(&kept))
+                .take(*count)
+                .collect::<Vec<_>>()
         });
         let cleared: NodeSet = cleared.collect();
         if cleared.is_empty() {
             return;
         }
         let others = self.nodes.usable.clone().without(&kept).without(&cleared);
-        if let Some(nodes) = self.nodes_to_clear(holder, 0, &others).filter(|nodes| *nodes != keep.nodes) {
-            self.keeps.entry(holder.id).and_modify(|keep| keep.nodes = nodes);
+        if let Some(nodes) = self
+            .nodes_to_clear(holder, 0, &others)
+            .filter(|nodes| *nodes != keep.nodes)
+        {
+            self.keeps
+                .entry(holder.id)
+                .and_modify(|keep| keep.nodes = nodes);
             kept.iter().for_each(|node| self.room_freed(node));
         }
     }
@@ -327,10 +432,11 @@ impl Scheduler {
         self.due_keeps.extend(self.keeps.keys());
         for id in self.keeps.keys().copied().collect::<Vec<_>>() {
             let keep = &self.keeps[&id];
-            let lost = keep
-                .nodes
-                .iter()
-                .any(|(node, part)| self.nodes.get(*node).is_none_or(|node| !part.fits_in(&node.offer())));
+            let lost = keep.nodes.iter().any(|(node, part)| {
+                self.nodes
+                    .get(*node)
+                    .is_none_or(|node| !part.fits_in(&node.offer()))
+            });
             let unreachable = keep.scope.iter().any(|(account, _)| {
                 let limit = |resource| self.stated_limit(*account, keep.holder.partition, resource);
                 keep.holder
@@ -341,11 +447,22 @@ impl Scheduler {
             });
             if lost || unreachable || (keep.victims.is_some() && self.has_claim_failed(keep)) {
                 self.drop_keep(id);
-            } else if keep.victims.is_none() && keep.review_at <= self.now && !keep.nodes.is_empty() {
-                let full = |(node, part): &(&NodeId, &_)| self.shortfall(part, **node) > crate::resources::Ratio::ZERO;
-                let stuck: NodeSet = keep.nodes.iter().filter(full).map(|(node, _)| *node).collect();
+            } else if keep.victims.is_none() && keep.review_at <= self.now && !keep.nodes.is_empty()
+            {
+                let full = |(node, part): &(&NodeId, &_)| {
+                    self.shortfall(part, **node) > crate::resources::Ratio::ZERO
+                };
+                let stuck: NodeSet = keep
+                    .nodes
+                    .iter()
+                    .filter(full)
+                    .map(|(node, _)| *node)
+                    .collect();
                 let next = stuck.iter().last().map_or(0, |node| node + 1);
-                let (nodes, before) = (self.nodes_to_clear(&keep.holder, next, &stuck), keep.nodes.clone());
+                let (nodes, before) = (
+                    self.nodes_to_clear(&keep.holder, next, &stuck),
+                    keep.nodes.clone(),
+                );
                 self.keeps.entry(id).and_modify(|keep| {
                     keep.patience *= 2;
                     keep.review_at = self.now + keep.patience;

@@ -78,8 +78,13 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    pub const NONE: &'static Usage =
-        &Usage { used: Amounts::new(), leaving: Amounts::new(), by_drivers: Amounts::new(), holders: 0, drivers: 0 };
+    pub const NONE: &'static Usage = &Usage {
+        used: Amounts::new(),
+        leaving: Amounts::new(),
+        by_drivers: Amounts::new(),
+        holders: 0,
+        drivers: 0,
+    };
 
     pub fn enter(&mut self, work: &Work, sign: Sign) {
         sign.apply(&mut self.used, work.charge());
@@ -94,7 +99,9 @@ impl Usage {
     }
 
     pub fn staying(&self, resource: &crate::resources::Resource) -> u64 {
-        self.used.get(resource).saturating_sub(self.leaving.get(resource))
+        self.used
+            .get(resource)
+            .saturating_sub(self.leaving.get(resource))
     }
 }
 
@@ -140,7 +147,11 @@ impl Sign {
 
 impl Ledger {
     pub fn new(tree: &Tree, partitions: usize) -> Self {
-        let mut ledger = Ledger { accounts: Slab::new(), by_path: Map::default(), partitions };
+        let mut ledger = Ledger {
+            accounts: Slab::new(),
+            by_path: Map::default(),
+            partitions,
+        };
         ledger.open(path::ROOT, tree);
         ledger
     }
@@ -154,12 +165,15 @@ impl Ledger {
         if let Some(id) = self.find(path) {
             return id;
         }
-        let parent = (path != path::ROOT).then(|| self.open(path::parent(path).unwrap_or(path::ROOT), tree));
+        let parent =
+            (path != path::ROOT).then(|| self.open(path::parent(path).unwrap_or(path::ROOT), tree));
         let id = self.accounts.vacant_key();
         let mut lineage = Lineage::from_slice(&[id]);
         if let Some(parent) = parent {
             lineage.extend_from_slice(&self[parent].lineage);
-            let place = self[parent].children.partition_point(|child| self[*child].queue.path.as_str() < path);
+            let place = self[parent]
+                .children
+                .partition_point(|child| self[*child].queue.path.as_str() < path);
             self[parent].children.insert(place, id);
         }
         self.by_path.insert(path.into(), id);
@@ -167,7 +181,9 @@ impl Ledger {
             queue: tree.queue(path),
             lineage,
             children: Vec::new(),
-            books: std::iter::repeat_with(Book::default).take(self.partitions).collect(),
+            books: std::iter::repeat_with(Book::default)
+                .take(self.partitions)
+                .collect(),
             apps: 0,
             running_apps: 0,
             running_apps_by_user: Map::default(),
@@ -189,7 +205,9 @@ impl Ledger {
             if account.apps == 0 && account.children.is_empty() && !account.queue.is_declared() {
                 let account = self.accounts.remove(id);
                 self.by_path.remove(&account.queue.path);
-                self[account.lineage[1]].children.retain(|child| *child != id);
+                self[account.lineage[1]]
+                    .children
+                    .retain(|child| *child != id);
             }
         }
     }
@@ -224,7 +242,12 @@ impl Ledger {
     /// Where two accounts' paths part: `from`'s ancestors, itself included, that `other` does not share.
     pub fn apart(&self, from: AccountId, other: AccountId) -> &[AccountId] {
         let (mine, theirs) = (&self[from].lineage, &self[other].lineage);
-        let shared = mine.iter().rev().zip(theirs.iter().rev()).take_while(|(a, b)| a == b).count();
+        let shared = mine
+            .iter()
+            .rev()
+            .zip(theirs.iter().rev())
+            .take_while(|(a, b)| a == b)
+            .count();
         &mine[..mine.len() - shared]
     }
 }

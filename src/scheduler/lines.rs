@@ -101,7 +101,10 @@ impl Line {
     }
 
     pub fn shape(&self) -> Shape {
-        Shape { kind: self.key.kind, yielding: self.yielding }
+        Shape {
+            kind: self.key.kind,
+            yielding: self.yielding,
+        }
     }
 }
 
@@ -117,13 +120,30 @@ impl Scheduler {
         let first_turn = group.waiting[0];
         let completes_gang = self.completes_gang(first_turn.2);
         let (app, lines) = (&self.apps[app], &mut self.lines);
-        let unblocks = completes_gang || (app.running > 0 && app.running == app.running_drivers && !group.driver);
-        let kind =
-            KindKey { bundle: group.bundle.clone(), driver: group.driver, starts_app: app.running == 0, unblocks };
+        let unblocks = completes_gang
+            || (app.running > 0 && app.running == app.running_drivers && !group.driver);
+        let kind = KindKey {
+            bundle: group.bundle.clone(),
+            driver: group.driver,
+            starts_app: app.running == 0,
+            unblocks,
+        };
         let kind = *lines.kinds_by_key.entry(kind).or_insert_with_key(|key| {
-            lines.kinds.insert((Arc::new(Kind { charge: total_charge(&key.bundle), key: key.clone(), first_turn }), 0))
+            lines.kinds.insert((
+                Arc::new(Kind {
+                    charge: total_charge(&key.bundle),
+                    key: key.clone(),
+                    first_turn,
+                }),
+                0,
+            ))
         });
-        let key = LineKey { account: app.account, user: app.user.clone(), kind, established: app.started.is_some() };
+        let key = LineKey {
+            account: app.account,
+            user: app.user.clone(),
+            kind,
+            established: app.started.is_some(),
+        };
         if let Some(id) = lines.by_key.get(&key) {
             return *id;
         }
@@ -131,7 +151,9 @@ impl Scheduler {
         let id = self.lines.all.vacant_key();
         self.lines.kinds[kind].1 += 1;
         self.lines.by_key.insert(key.clone(), id);
-        self.lines.by_user.insert((key.account, key.user.clone(), id));
+        self.lines
+            .by_user
+            .insert((key.account, key.user.clone(), id));
         self.ledger[key.account].own_lines.insert(id);
         let (ranks, served, next_claim) = (BTreeSet::new(), self.now, Time::default());
         self.lines.all.insert(Line {
@@ -146,7 +168,11 @@ impl Scheduler {
         })
     }
 
-    pub(super) fn move_in_lines(&mut self, from: Option<&(LineId, Rank)>, to: Option<(LineId, Rank)>) {
+    pub(super) fn move_in_lines(
+        &mut self,
+        from: Option<&(LineId, Rank)>,
+        to: Option<(LineId, Rank)>,
+    ) {
         if let Some((id, rank)) = from {
             self.lines.all[*id].ranks.remove(rank);
             // First, since the line that the pod moves to may come to be listed at the very same place.
@@ -157,7 +183,11 @@ impl Scheduler {
         if let Some((id, rank)) = to {
             let line = &mut self.lines.all[id];
             // A newcomer at the front may have a right that the one who yielded lacked.
-            let overtakes = line.yielding && line.ranks.first().is_some_and(|first| rank.priority < first.priority);
+            let overtakes = line.yielding
+                && line
+                    .ranks
+                    .first()
+                    .is_some_and(|first| rank.priority < first.priority);
             line.ranks.insert(rank);
             if overtakes {
                 self.set_yielding(id, false);
@@ -171,7 +201,12 @@ impl Scheduler {
 
     fn close_line(&mut self, id: LineId) {
         let lines = &mut self.lines;
-        let LineKey { account, user, kind, .. } = {
+        let LineKey {
+            account,
+            user,
+            kind,
+            ..
+        } = {
             let key = lines.all.remove(id).key;
             lines.by_key.remove(&key);
             key
@@ -202,9 +237,12 @@ impl Scheduler {
     fn stop_yielding(&mut self, lines: Vec<LineId>) {
         for id in lines {
             let line = &self.lines.all[id];
-            let (Some(first), Ok(homes)) = (line.first(), &line.homes) else { continue };
-            if homes.iter().any(|partition| self.has_right_to_kept_room(&self.candidate(first, &line.key, *partition)))
-            {
+            let (Some(first), Ok(homes)) = (line.first(), &line.homes) else {
+                continue;
+            };
+            if homes.iter().any(|partition| {
+                self.has_right_to_kept_room(&self.candidate(first, &line.key, *partition))
+            }) {
                 self.set_yielding(id, false);
             }
         }
@@ -212,7 +250,13 @@ impl Scheduler {
 
     /// Looks at the next lot of the lines that yield, so that a review costs the same however many do.
     pub(super) fn review_yielding(&mut self) {
-        let lot: Vec<_> = self.lines.yielding.range(self.lines.next_reviewed..).take(REVIEWED_LINES).copied().collect();
+        let lot: Vec<_> = self
+            .lines
+            .yielding
+            .range(self.lines.next_reviewed..)
+            .take(REVIEWED_LINES)
+            .copied()
+            .collect();
         self.lines.next_reviewed = lot.get(REVIEWED_LINES - 1).copied().unwrap_or_default();
         self.stop_yielding(lot.into_iter().map(|(_, id)| id).collect());
     }
@@ -220,7 +264,9 @@ impl Scheduler {
     pub(super) fn park(&mut self, id: LineId) {
         self.unlist(id);
         self.lines.all[id].parked = true;
-        self.lines.parked.insert((self.lines.all[id].key.user.clone(), id));
+        self.lines
+            .parked
+            .insert((self.lines.all[id].key.user.clone(), id));
     }
 
     pub(super) fn unpark(&mut self, id: LineId) {
@@ -232,7 +278,12 @@ impl Scheduler {
     }
 
     pub(super) fn unpark_user(&mut self, user: &Name) {
-        while let Some(&(_, id)) = self.lines.parked.range((user.clone(), 0)..=(user.clone(), LineId::MAX)).next() {
+        while let Some(&(_, id)) = self
+            .lines
+            .parked
+            .range((user.clone(), 0)..=(user.clone(), LineId::MAX))
+            .next()
+        {
             self.unpark(id);
         }
     }
@@ -242,7 +293,9 @@ impl Scheduler {
         let mut known = Map::default();
         for id in self.ledger[account].own_lines.clone() {
             let line = &self.lines.all[id];
-            let homes = known.entry((line.key.kind, line.key.established)).or_insert_with(|| self.homes_of(&line.key));
+            let homes = known
+                .entry((line.key.kind, line.key.established))
+                .or_insert_with(|| self.homes_of(&line.key));
             if *homes != line.homes {
                 self.unlist(id);
                 self.lines.all[id].homes.clone_from(homes);
@@ -253,12 +306,24 @@ impl Scheduler {
 
     /// Follows a change to what an account's users are measured against. Lines move only if `far`.
     pub(super) fn remeasure_users(&mut self, account: AccountId, far: bool) {
-        let due = self.ledger[account].own_lines.iter().filter(|id| far || self.lines.all[**id].parked);
-        due.copied().collect::<Vec<_>>().into_iter().for_each(|id| self.unpark(id));
+        let due = self.ledger[account]
+            .own_lines
+            .iter()
+            .filter(|id| far || self.lines.all[**id].parked);
+        due.copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.unpark(id));
     }
 
     /// Follows up a charge or a refund: places shift, and a refund may let others go.
-    pub(super) fn use_changed(&mut self, account: AccountId, partition: PartitionId, user: &Name, sign: Sign) {
+    pub(super) fn use_changed(
+        &mut self,
+        account: AccountId,
+        partition: PartitionId,
+        user: &Name,
+        sign: Sign,
+    ) {
         for ancestor in self.ledger[account].lineage.clone() {
             self.reposition(ancestor, partition);
             if sign == Sign::Minus {
@@ -266,25 +331,48 @@ impl Scheduler {
             }
         }
         if self.ledger[account].queue.user_minimum() < Fraction::ONE {
-            let own = self.lines.by_user.range((account, user.clone(), 0)..=(account, user.clone(), LineId::MAX));
-            own.map(|(.., id)| *id).collect::<SmallVec<[_; 8]>>().into_iter().for_each(|id| self.relist(id));
+            let own = self
+                .lines
+                .by_user
+                .range((account, user.clone(), 0)..=(account, user.clone(), LineId::MAX));
+            own.map(|(.., id)| *id)
+                .collect::<SmallVec<[_; 8]>>()
+                .into_iter()
+                .for_each(|id| self.relist(id));
         }
         if sign == Sign::Plus {
             return;
         }
         self.unpark_user(user);
-        let yielding = self.lines.yielding.range((account, 0)..=(account, LineId::MAX));
+        let yielding = self
+            .lines
+            .yielding
+            .range((account, 0)..=(account, LineId::MAX));
         self.stop_yielding(yielding.take(PROMPT_LINES).map(|(_, id)| *id).collect());
     }
 
     /// A user's weighted dominant share of the queue, were they to hold `used`.
-    pub(super) fn user_share(&self, account: AccountId, partition: PartitionId, user: &str, used: &Amounts) -> Ratio {
-        let (queue, guarantee) = (&self.ledger[account].queue, &self.ledger.book(account, partition).guarantee);
-        let shares = used.asked().map(|(resource, amount)| match guarantee.get(resource) {
-            0 => Ratio::new(amount, self.ceiling(queue, partition, resource).max(1)),
-            guaranteed => Ratio::new(amount, guaranteed),
-        });
-        shares.max().unwrap_or(Ratio::ZERO).per(queue.user_weight(user))
+    pub(super) fn user_share(
+        &self,
+        account: AccountId,
+        partition: PartitionId,
+        user: &str,
+        used: &Amounts,
+    ) -> Ratio {
+        let (queue, guarantee) = (
+            &self.ledger[account].queue,
+            &self.ledger.book(account, partition).guarantee,
+        );
+        let shares = used
+            .asked()
+            .map(|(resource, amount)| match guarantee.get(resource) {
+                0 => Ratio::new(amount, self.ceiling(queue, partition, resource).max(1)),
+                guaranteed => Ratio::new(amount, guaranteed),
+            });
+        shares
+            .max()
+            .unwrap_or(Ratio::ZERO)
+            .per(queue.user_weight(user))
     }
 
     /// The share that the line's user would have with one more of it, or zero if that is within their minimum.
@@ -294,9 +382,17 @@ impl Scheduler {
             return Ratio::ZERO;
         }
         let usage = self.ledger.book(key.account, partition).user(&key.user);
-        let share =
-            self.user_share(key.account, partition, &key.user, &usage.used.plus(&self.lines.kind(key.kind).charge));
-        if usage.holders == 0 || share <= minimum.ratio() { Ratio::ZERO } else { share }
+        let share = self.user_share(
+            key.account,
+            partition,
+            &key.user,
+            &usage.used.plus(&self.lines.kind(key.kind).charge),
+        );
+        if usage.holders == 0 || share <= minimum.ratio() {
+            Ratio::ZERO
+        } else {
+            share
+        }
     }
 
     /// Puts a line at its right place among those on offer, or takes it off if it cannot be tried.
@@ -323,10 +419,16 @@ impl Scheduler {
 
     fn unlist(&mut self, id: LineId) {
         let line = &mut self.lines.all[id];
-        let (Some(place), Ok(homes)) = (line.listed.take(), &line.homes) else { return };
+        let (Some(place), Ok(homes)) = (line.listed.take(), &line.homes) else {
+            return;
+        };
         let (account, shape) = (line.key.account, line.shape());
         for partition in homes.clone() {
-            self.ledger.book_mut(account, partition).offers.lines.remove(&place);
+            self.ledger
+                .book_mut(account, partition)
+                .offers
+                .lines
+                .remove(&place);
             self.offer(account, partition, shape, Sign::Minus);
         }
     }

@@ -155,9 +155,20 @@ impl Scheduler {
     pub fn step_down(&mut self) {
         self.leading = false;
         self.actions.clear();
-        self.keeps.keys().copied().collect::<Vec<_>>().into_iter().for_each(|holder| self.drop_keep(holder));
-        let ousted = self.works().filter(|work| work.marks.ousted).map(|work| work.spec.id);
-        ousted.collect::<Vec<_>>().into_iter().for_each(|id| self.spare(id, false));
+        self.keeps
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|holder| self.drop_keep(holder));
+        let ousted = self
+            .works()
+            .filter(|work| work.marks.ousted)
+            .map(|work| work.spec.id);
+        ousted
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.spare(id, false));
         self.take_all_back();
         self.revert_asks();
     }
@@ -203,6 +214,10 @@ impl Scheduler {
     /// Left unset, it gives way to an autoscaler whose pools nobody has declared.
     pub fn node_fit(&self) -> NodeFit {
         let blind = self.autoscaled && self.nodes.pools.is_empty();
-        self.tree.cluster.node_fit.unwrap_or(if blind { NodeFit::Ignore } else { NodeFit::Required })
+        self.tree.cluster.node_fit.unwrap_or(if blind {
+            NodeFit::Ignore
+        } else {
+            NodeFit::Required
+        })
     }
 }

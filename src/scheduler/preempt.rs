@@ -36,24 +36,40 @@ struct Round {
 impl Scheduler {
     /// Records that a pod could not be evicted or deleted, so that plans do without it for a while.
     pub fn spare(&mut self, id: WorkId, refused: bool) {
-        let until = if refused { self.now + SPARED_FOR } else { self.now };
-        self.amend(id, |work| (work.marks.ousted, work.marks.spared_until) = (false, until));
-        if self.work(id).and_then(|work| work.spec.tenancy()).is_some_and(|tenancy| tenancy.killed) {
+        let until = if refused {
+            self.now + SPARED_FOR
+        } else {
+            self.now
+        };
+        self.amend(id, |work| {
+            (work.marks.ousted, work.marks.spared_until) = (false, until)
+        });
+        if self
+            .work(id)
+            .and_then(|work| work.spec.tenancy())
+            .is_some_and(|tenancy| tenancy.killed)
+        {
             self.review.killed.insert(id);
         }
     }
 
     pub(super) fn preempt(&mut self) {
         self.review.claim_awaits_landing = false;
-        let reclaiming = self
-            .ledger
-            .accounts
-            .iter()
-            .filter(|(_, account)| !account.own_lines.is_empty() && account.queue.reclaim() != Reclaim::Disabled);
-        let lines = reclaiming.flat_map(|(_, account)| &account.own_lines).map(|id| (&self.lines.all[*id], *id));
+        let reclaiming = self.ledger.accounts.iter().filter(|(_, account)| {
+            !account.own_lines.is_empty() && account.queue.reclaim() != Reclaim::Disabled
+        });
+        let lines = reclaiming
+            .flat_map(|(_, account)| &account.own_lines)
+            .map(|id| (&self.lines.all[*id], *id));
         let due = lines.filter(|(line, _)| line.next_claim <= self.now && line.listed.is_some());
         let mut due: Vec<_> = due
-            .map(|(line, id)| (line.next_claim, line.ranks.first().map(|rank| (rank.priority, rank.created)), id))
+            .map(|(line, id)| {
+                (
+                    line.next_claim,
+                    line.ranks.first().map(|rank| (rank.priority, rank.created)),
+                    id,
+                )
+            })
             .collect();
         if due.len() > LINES_PER_ROUND {
             due.select_nth_unstable(LINES_PER_ROUND);
@@ -73,13 +89,25 @@ impl Scheduler {
     }
 
     fn claim_for_line(&mut self, id: LineId, round: &mut Round) {
-        let Some(line) = self.lines.all.get(id) else { return };
-        let Ok(&[partition, ..]) = line.homes.as_deref() else { return };
+        let Some(line) = self.lines.all.get(id) else {
+            return;
+        };
+        let Ok(&[partition, ..]) = line.homes.as_deref() else {
+            return;
+        };
         let queue = self.ledger[line.key.account].queue.clone();
-        let patient = |id: &WorkId| self.now.since(self.works[id].spec.created) >= queue.reclaim_after();
+        let patient =
+            |id: &WorkId| self.now.since(self.works[id].spec.created) >= queue.reclaim_after();
         let unclaimed = |id: &WorkId| !self.has_claim(*id);
-        let claimants = self.standing_in(id).take(MOST_CLAIMS).take_while(patient).filter(unclaimed);
-        for claimant in claimants.map(|claimant| self.candidate(claimant, &line.key, partition)).collect::<Vec<_>>() {
+        let claimants = self
+            .standing_in(id)
+            .take(MOST_CLAIMS)
+            .take_while(patient)
+            .filter(unclaimed);
+        for claimant in claimants
+            .map(|claimant| self.candidate(claimant, &line.key, partition))
+            .collect::<Vec<_>>()
+        {
             if round.evictions >= EVICTIONS_PER_ROUND
                 || round.effort >= EFFORT_PER_ROUND
                 || self.ledger.book(ROOT, partition).keeps.len() >= MOST_CLAIMS
@@ -109,9 +137,18 @@ impl Scheduler {
     }
 
     fn carry_out(&mut self, claimant: Candidate, plan: Plan) -> usize {
-        let reason = Cause::Preempted.because(format!("evicted {}", self.justify(&claimant, &plan)));
-        let ousted: Vec<_> = plan.victims.iter().copied().filter(|id| !self.works[id].is_leaving()).collect();
-        let (lineage, review_at) = (self.ledger[claimant.account].lineage.clone(), self.now + EVICTION_TIME);
+        let reason =
+            Cause::Preempted.because(format!("evicted {}", self.justify(&claimant, &plan)));
+        let ousted: Vec<_> = plan
+            .victims
+            .iter()
+            .copied()
+            .filter(|id| !self.works[id].is_leaving())
+            .collect();
+        let (lineage, review_at) = (
+            self.ledger[claimant.account].lineage.clone(),
+            self.now + EVICTION_TIME,
+        );
         let holder = claimant.id;
         let keep = self.add_keep(claimant, &lineage, None);
         (keep.nodes, keep.victims, keep.review_at) = (plan.nodes, Some(plan.victims), review_at);
@@ -140,18 +177,37 @@ impl Scheduler {
     }
 
     fn observe(&mut self, claimant: &Candidate, plan: &Plan) -> Duration {
-        let reason = Cause::WouldPreempt
-            .because(format!("with reclaim: Enabled, it would be evicted {}", self.justify(claimant, plan)));
-        let victims = plan.victims.iter().map(|id| &self.works[id]).filter(|work| work.is_pod() && !work.is_leaving());
-        let notices: Vec<_> =
-            victims.map(|work| Action::Report(Notice { pod: work.pod(), reason: reason.clone() })).collect();
-        let pause = if notices.is_empty() { RETRY_AFTER } else { OBSERVE_AGAIN_AFTER };
+        let reason = Cause::WouldPreempt.because(format!(
+            "with reclaim: Enabled, it would be evicted {}",
+            self.justify(claimant, plan)
+        ));
+        let victims = plan
+            .victims
+            .iter()
+            .map(|id| &self.works[id])
+            .filter(|work| work.is_pod() && !work.is_leaving());
+        let notices: Vec<_> = victims
+            .map(|work| {
+                Action::Report(Notice {
+                    pod: work.pod(),
+                    reason: reason.clone(),
+                })
+            })
+            .collect();
+        let pause = if notices.is_empty() {
+            RETRY_AFTER
+        } else {
+            OBSERVE_AGAIN_AFTER
+        };
         self.actions.extend(notices);
         pause
     }
 
     fn justify(&self, claimant: &Candidate, plan: &Plan) -> String {
-        let (spec, queue) = (&self.works[&claimant.id].spec, &self.ledger[claimant.account].queue.path);
+        let (spec, queue) = (
+            &self.works[&claimant.id].spec,
+            &self.ledger[claimant.account].queue.path,
+        );
         let in_own_queue = plan
             .victims
             .iter()
@@ -162,21 +218,33 @@ impl Scheduler {
         } else {
             "that queue is below its guarantee, and this pod is on borrowed room"
         };
-        format!("for {}/{} of queue {queue}, which needs {}: {why}.", spec.namespace, spec.name, claimant.kind.charge)
+        format!(
+            "for {}/{} of queue {queue}, which needs {}: {why}.",
+            spec.namespace, spec.name, claimant.kind.charge
+        )
     }
 
     /// Whether a preemptor has waited long enough for room that is not coming.
     pub(super) fn has_claim_failed(&self, keep: &Keep) -> bool {
-        let mut present = keep.victims.iter().flatten().filter_map(|id| self.work(*id)).peekable();
+        let mut present = keep
+            .victims
+            .iter()
+            .flatten()
+            .filter_map(|id| self.work(*id))
+            .peekable();
         let late = keep.review_at <= self.now;
         if present.peek().is_none() {
             return late;
         }
-        present.any(|work| !work.is_leaving() || self.is_overdue(work) || (late && work.spec.gone_by.is_none()))
+        present.any(|work| {
+            !work.is_leaving() || self.is_overdue(work) || (late && work.spec.gone_by.is_none())
+        })
     }
 
     pub(super) fn is_overdue(&self, work: &Work) -> bool {
-        work.spec.gone_by.is_some_and(|deadline| deadline + OVERDUE_AFTER <= self.now)
+        work.spec
+            .gone_by
+            .is_some_and(|deadline| deadline + OVERDUE_AFTER <= self.now)
     }
 
     /// Under `Ignore` a pod never waits for a node, so only ceilings call for evictions.

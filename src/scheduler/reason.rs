@@ -64,7 +64,10 @@ impl Cause {
     }
 
     pub fn because(self, message: impl Into<String>) -> Reason {
-        Reason { cause: self, message: message.into() }
+        Reason {
+            cause: self,
+            message: message.into(),
+        }
     }
 }
 
@@ -82,5 +85,9 @@ impl fmt::Display for Reason {
 
 /// ` in partition NAME`, or nothing for the default one.
 pub(super) fn in_partition(name: &str) -> String {
-    if name.is_empty() { String::new() } else { format!(" in partition {name}") }
+    if name.is_empty() {
+        String::new()
+    } else {
+        format!(" in partition {name}")
+    }
 }

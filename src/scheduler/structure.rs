@@ -61,14 +61,19 @@ impl Scheduler {
 
     pub fn update_node(&mut self, spec: NodeSpec) {
         let before = self.nodes.find(&spec.name).map(|id| &self.nodes[id]);
-        if before.is_some_and(|node| node.spec == spec && node.presence == crate::nodes::Presence::Present) {
+        if before.is_some_and(|node| {
+            node.spec == spec && node.presence == crate::nodes::Presence::Present
+        }) {
             return;
         }
         self.version += 1;
         let id = self.nodes.update(spec, self.now);
         // Its pods are charged to whichever partition it is in now.
         for occupant in self.nodes[id].occupants.clone() {
-            if self.works[&occupant].holding.is_some_and(|holding| holding.partition != self.nodes[id].partition) {
+            if self.works[&occupant]
+                .holding
+                .is_some_and(|holding| holding.partition != self.nodes[id].partition)
+            {
                 self.follow_stage(occupant);
             }
         }
@@ -92,7 +97,9 @@ impl Scheduler {
         if !edited.is_empty() {
             self.rebuild_tree();
         }
-        if !edited.is_empty() || (self.nodes.changes != Changes::default() && self.stale.next_follow <= self.now) {
+        if !edited.is_empty()
+            || (self.nodes.changes != Changes::default() && self.stale.next_follow <= self.now)
+        {
             self.follow(&edited);
         }
         self.seat_unseated();
@@ -108,7 +115,8 @@ impl Scheduler {
         }
         self.tree = tree;
         let (old, new) = (self.nodes.layout(), self.tree.cluster.layout.clone());
-        let repartitioned = (&old.partition_label, &old.partitions) != (&new.partition_label, &new.partitions);
+        let repartitioned =
+            (&old.partition_label, &old.partitions) != (&new.partition_label, &new.partitions);
         if std::mem::take(&mut self.stale.charges) || repartitioned {
             self.recharge_all(new);
         } else if *old != new {
@@ -140,11 +148,15 @@ impl Scheduler {
             };
             // Its patch may land yet, so it stays charged.
             let (id, partition) = (work.spec.id, Some(release.partition.clone()));
-            let stage = super::Stage::Released { partition, steered: release.steered, unschedulable: false };
+            let stage = super::Stage::Released {
+                partition,
+                steered: release.steered,
+                unschedulable: false,
+            };
             self.insert(super::WorkSpec { stage, ..work.spec }, work.marks);
-            self.works
-                .entry(id)
-                .and_modify(|work| (work.spec.stage, work.assumed) = (super::Stage::Waiting, Some(release)));
+            self.works.entry(id).and_modify(|work| {
+                (work.spec.stage, work.assumed) = (super::Stage::Waiting, Some(release))
+            });
         }
         for ask in asks {
             self.update_ask(ask);
@@ -152,9 +164,21 @@ impl Scheduler {
     }
 
     fn unseat_from_lost_pools(&mut self) {
-        let lost = self.nodes.iter().filter(|(_, node)| node.spec.name.is_empty() && !node.is_usable());
-        for id in lost.flat_map(|(_, node)| node.occupants.clone()).collect::<Vec<_>>() {
-            self.set_holding(id, self.works[&id].holding.map(|holding| super::work::Holding { seat: None, ..holding }));
+        let lost = self
+            .nodes
+            .iter()
+            .filter(|(_, node)| node.spec.name.is_empty() && !node.is_usable());
+        for id in lost
+            .flat_map(|(_, node)| node.occupants.clone())
+            .collect::<Vec<_>>()
+        {
+            self.set_holding(
+                id,
+                self.works[&id].holding.map(|holding| super::work::Holding {
+                    seat: None,
+                    ..holding
+                }),
+            );
             self.unseated.insert(id);
         }
     }
@@ -165,22 +189,34 @@ impl Scheduler {
         }
         let changes = std::mem::take(&mut self.nodes.changes);
         self.version += 1;
-        let cluster =
-            self.nodes.partitions.iter().fold(Amounts::default(), |sum, each| sum.plus(&each.totals.registered));
+        let cluster = self
+            .nodes
+            .partitions
+            .iter()
+            .fold(Amounts::default(), |sum, each| {
+                sum.plus(&each.totals.registered)
+            });
         let resized = std::mem::replace(&mut self.stale.cluster, cluster) != self.stale.cluster;
         let accounts = self.ledger.subtree(ROOT);
         for partition in 0..self.nodes.partitions.len() {
             self.share_out(&accounts, partition);
         }
         // A new child, or the last one gone, changes whether the parent is a leaf.
-        let parents: BTreeSet<_> = edited.iter().filter_map(|name| path::parent(name)).collect();
+        let parents: BTreeSet<_> = edited
+            .iter()
+            .filter_map(|name| path::parent(name))
+            .collect();
         for &account in &accounts {
             let queue = self.ledger[account].queue.clone();
-            let touched =
-                parents.contains(queue.path.as_str()) || queue.lineage().any(|above| edited.contains(&above.path));
+            let touched = parents.contains(queue.path.as_str())
+                || queue.lineage().any(|above| edited.contains(&above.path));
             self.ledger[account].changed = true;
             if touched || (resized && queue.ordering() == Ordering::Fair) {
-                self.ledger[account].own_apps.clone().into_iter().for_each(|app| self.refile(Some(app)));
+                self.ledger[account]
+                    .own_apps
+                    .clone()
+                    .into_iter()
+                    .for_each(|app| self.refile(Some(app)));
             }
             for line in self.ledger[account].own_lines.iter().filter(|_| touched) {
                 self.lines.all[*line].next_claim = Time::default();
@@ -192,8 +228,13 @@ impl Scheduler {
                 || queue.user_minimum() < Fraction::ONE
                 || queue.inherited(|spec| spec.users.limit_factor).is_some()
             {
-                let drifted =
-                    self.ledger[account].books.iter_mut().map(Book::take_drift).filter(|far| *far).count() > 0;
+                let drifted = self.ledger[account]
+                    .books
+                    .iter_mut()
+                    .map(Book::take_drift)
+                    .filter(|far| *far)
+                    .count()
+                    > 0;
                 self.remeasure_users(account, touched || drifted);
             }
             for partition in 0..self.nodes.partitions.len() {
@@ -213,7 +254,8 @@ impl Scheduler {
     fn share_out(&mut self, accounts: &[AccountId], partition: PartitionId) {
         let totals = self.nodes.partitions[partition].totals.clone();
         let guarantees = self.divide_down(accounts, partition, &totals.live);
-        let bases = (totals.live != totals.reachable).then(|| self.divide_down(accounts, partition, &totals.reachable));
+        let bases = (totals.live != totals.reachable)
+            .then(|| self.divide_down(accounts, partition, &totals.reachable));
         for &account in accounts {
             let book = self.ledger.book_mut(account, partition);
             (book.guarantee, book.overcommitted) = guarantees[account].clone();
@@ -231,21 +273,38 @@ impl Scheduler {
         let name = &self.nodes.partitions[partition].name;
         let mut parts = vec![(Amounts::default(), Vec::new()); self.ledger.accounts.capacity()];
         for (resource, amount) in total.iter() {
-            parts[ROOT].0.add(resource, amount.min(self.ceiling(&self.tree.root, partition, resource)));
+            parts[ROOT].0.add(
+                resource,
+                amount.min(self.ceiling(&self.tree.root, partition, resource)),
+            );
         }
         for &parent in accounts {
             let shares = |child: &&AccountId| {
-                self.ledger[**child].queue.standing == Standing::Sound && self.ledger[**child].queue.shares_in(name)
+                self.ledger[**child].queue.standing == Standing::Sound
+                    && self.ledger[**child].queue.shares_in(name)
             };
-            let children: Vec<_> = self.ledger[parent].children.iter().filter(shares).copied().collect();
+            let children: Vec<_> = self.ledger[parent]
+                .children
+                .iter()
+                .filter(shares)
+                .copied()
+                .collect();
             for (resource, _) in total.iter().filter(|_| !children.is_empty()) {
                 let above = self.ceiling(&self.ledger[parent].queue, partition, resource);
-                let stated = children.iter().map(|child| self.ledger[*child].queue.capacities(name));
+                let stated = children
+                    .iter()
+                    .map(|child| self.ledger[*child].queue.capacities(name));
                 let siblings: Vec<_> = stated
-                    .map(|own| (own.guarantee.get(resource), own.ceiling.get(resource).under(above, resource)))
+                    .map(|own| {
+                        (
+                            own.guarantee.get(resource),
+                            own.ceiling.get(resource).under(above, resource),
+                        )
+                    })
                     .collect();
                 let division = divide(parts[parent].0.get(resource), resource, &siblings);
-                for ((child, (share, _)), part) in children.iter().zip(siblings).zip(division.parts) {
+                for ((child, (share, _)), part) in children.iter().zip(siblings).zip(division.parts)
+                {
                     parts[*child].0.add(resource, part);
                     let scaled = match share {
                         Share::Quantity(quantity) => division.quantities_scaled && quantity.0 > 0,

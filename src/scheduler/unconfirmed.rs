@@ -44,7 +44,9 @@ impl Scheduler {
     }
 
     pub(super) fn take_all_back(&mut self) {
-        let unconfirmed = self.works().filter(|work| work.assumed.is_some() || is_held_back(work));
+        let unconfirmed = self
+            .works()
+            .filter(|work| work.assumed.is_some() || is_held_back(work));
         for id in unconfirmed.map(|work| work.spec.id).collect::<Vec<_>>() {
             self.restage(id, Stage::Waiting);
         }
@@ -52,20 +54,30 @@ impl Scheduler {
 
     fn awaiting(&self, release: &Release) -> Option<&Work> {
         let same = |assumed: &Release| assumed.revision == release.revision;
-        self.work(release.pod.id).filter(|work| work.assumed.as_deref().is_some_and(same))
+        self.work(release.pod.id)
+            .filter(|work| work.assumed.as_deref().is_some_and(same))
     }
 
     /// Half of a gang is worse than all of it, and a slot's room was granted before, so those are let through.
     fn overdraws(&self, work: &Work) -> bool {
-        let alone = work.spec.tenancy().is_some_and(|tenancy| tenancy.gang.is_none() && tenancy.ask.is_none());
-        let (Some(app), Some(holding), true) = (work.app, work.holding, alone) else { return false };
-        self.ledger[self.apps[app].account].lineage.iter().any(|&account| {
-            let used = &self.ledger.book(account, holding.partition).usage.used;
-            work.charge().iter().any(|(resource, amount)| {
-                let (used, first) = (used.get(resource), used.get(resource) == amount);
-                self.limit_for(account, holding.partition, resource, || first).is_some_and(|limit| used > limit)
+        let alone = work
+            .spec
+            .tenancy()
+            .is_some_and(|tenancy| tenancy.gang.is_none() && tenancy.ask.is_none());
+        let (Some(app), Some(holding), true) = (work.app, work.holding, alone) else {
+            return false;
+        };
+        self.ledger[self.apps[app].account]
+            .lineage
+            .iter()
+            .any(|&account| {
+                let used = &self.ledger.book(account, holding.partition).usage.used;
+                work.charge().iter().any(|(resource, amount)| {
+                    let (used, first) = (used.get(resource), used.get(resource) == amount);
+                    self.limit_for(account, holding.partition, resource, || first)
+                        .is_some_and(|limit| used > limit)
+                })
             })
-        })
     }
 
     fn restage(&mut self, id: WorkId, stage: Stage) {

@@ -38,26 +38,50 @@ impl Scheduler {
     /// Reopens what fits on `node` now or, if that is much, leaves it to [`Self::fill_vacancy`].
     pub(super) fn room_freed(&mut self, node: NodeId) {
         self.vacancies.clock += 1;
-        let Some(partition) = self.partition_of_usable(node) else { return };
-        self.due_keeps.extend(&self.ledger.book(ROOT, partition).keeps);
+        let Some(partition) = self.partition_of_usable(node) else {
+            return;
+        };
+        self.due_keeps
+            .extend(&self.ledger.book(ROOT, partition).keeps);
         let freed = self.vacancies.clock;
-        if !self.reopen_for(Vacancy { node, freed, with_kept: true }, FEW_SHAPES) {
+        if !self.reopen_for(
+            Vacancy {
+                node,
+                freed,
+                with_kept: true,
+            },
+            FEW_SHAPES,
+        ) {
             self.vacancies.nodes.insert(node, freed);
         }
     }
 
     /// Reopens all that fits in kept room, which vacancies leave out, since some of it may have a right to that.
     pub(super) fn offer_kept_room(&mut self) {
-        let kept =
-            self.keeps.values().filter(|keep| keep.victims.is_none()).flat_map(|keep| keep.nodes.keys().copied());
+        let kept = self
+            .keeps
+            .values()
+            .filter(|keep| keep.victims.is_none())
+            .flat_map(|keep| keep.nodes.keys().copied());
         for node in kept.take(FEW_SHAPES).collect::<Vec<_>>() {
-            self.reopen_for(Vacancy { node, freed: u64::MAX, with_kept: true }, usize::MAX);
+            self.reopen_for(
+                Vacancy {
+                    node,
+                    freed: u64::MAX,
+                    with_kept: true,
+                },
+                usize::MAX,
+            );
         }
     }
 
     /// Reopens the shape of the first line, in fair order, that could fill a vacancy. Since many could, it is near.
     pub(super) fn fill_vacancy(&mut self) {
-        let vacancy = |(&node, &freed): (&NodeId, &u64)| Vacancy { node, freed, with_kept: false };
+        let vacancy = |(&node, &freed): (&NodeId, &u64)| Vacancy {
+            node,
+            freed,
+            with_kept: false,
+        };
         while let Some(first) = self.vacancies.nodes.first_key_value().map(vacancy) {
             if self.reopen_for(first, FEW_SHAPES) {
                 self.vacancies.nodes.remove(&first.node);
@@ -67,9 +91,13 @@ impl Scheduler {
             let closed = &self.ledger.book(ROOT, partition).offers.closed;
             let fills = |shape: Shape| {
                 let mut all = self.vacancies.nodes.iter().map(vacancy);
-                closed.get(&shape).is_some_and(|closure| all.any(|vacancy| self.could_fill(shape, closure, vacancy)))
+                closed.get(&shape).is_some_and(|closure| {
+                    all.any(|vacancy| self.could_fill(shape, closure, vacancy))
+                })
             };
-            let next = self.search(ROOT, partition, &fills, &mut Vec::new()).map(|line| self.lines.all[line].shape());
+            let next = self
+                .search(ROOT, partition, &fills, &mut Vec::new())
+                .map(|line| self.lines.all[line].shape());
             return self.reopen(ROOT, partition, next.into_iter().collect());
         }
     }
@@ -78,16 +106,22 @@ impl Scheduler {
     pub(super) fn note_miss(&mut self, partition: PartitionId) {
         self.vacancies.misses += 1;
         let open = &self.ledger.book(ROOT, partition).offers.open;
-        if self.vacancies.misses != 2 * FEW_SHAPES || open.len() < 8 * FEW_SHAPES || self.node_fit() == NodeFit::Ignore
+        if self.vacancies.misses != 2 * FEW_SHAPES
+            || open.len() < 8 * FEW_SHAPES
+            || self.node_fit() == NodeFit::Ignore
         {
             return;
         }
         for shape in open.clone() {
             let kind = self.lines.kind(shape.kind);
-            let [(size, 1)] = &kind.key.bundle[..] else { continue };
+            let [(size, 1)] = &kind.key.bundle[..] else {
+                continue;
+            };
             let (request, nodes) = (
                 &size.demand.request,
-                self.candidates(&size.demand, partition).iter().fold(NodeSet::default(), NodeSet::or),
+                self.candidates(&size.demand, partition)
+                    .iter()
+                    .fold(NodeSet::default(), NodeSet::or),
             );
             if self.nodes.room.holding(request, &nodes).next().is_none() {
                 let resource = self.scarcest(request, 1, &nodes, partition);
@@ -97,7 +131,13 @@ impl Scheduler {
                     ROOT,
                     partition,
                     shape,
-                    Closure { lack, cure: None, nodes, turn: kind.first_turn, since: self.vacancies.clock },
+                    Closure {
+                        lack,
+                        cure: None,
+                        nodes,
+                        turn: kind.first_turn,
+                        since: self.vacancies.clock,
+                    },
                 );
             }
         }
@@ -105,10 +145,14 @@ impl Scheduler {
 
     /// Reopens the shapes that could fill `vacancy`, unless there are more than `most`. Returns whether it did.
     fn reopen_for(&mut self, vacancy: Vacancy, most: usize) -> bool {
-        let Some(partition) = self.partition_of_usable(vacancy.node) else { return true };
+        let Some(partition) = self.partition_of_usable(vacancy.node) else {
+            return true;
+        };
         let offers = &self.ledger.book(ROOT, partition).offers;
-        let small_enough = offers.within(Lack::NodeRoom, |resource| self.room_in(vacancy, resource));
-        let fitting = small_enough.filter(|shape| self.could_fill(*shape, &offers.closed[shape], vacancy));
+        let small_enough =
+            offers.within(Lack::NodeRoom, |resource| self.room_in(vacancy, resource));
+        let fitting =
+            small_enough.filter(|shape| self.could_fill(*shape, &offers.closed[shape], vacancy));
         let fitting: Vec<_> = fitting.take(most.saturating_add(1)).collect();
         let few = fitting.len() <= most;
         if few {
@@ -121,12 +165,29 @@ impl Scheduler {
         let mut sizes = self.lines.kind(shape.kind).key.bundle.iter();
         closure.since < vacancy.freed
             && closure.nodes.contains(vacancy.node)
-            && sizes.any(|(size, _)| size.demand.request.copies_in(|resource| self.room_in(vacancy, resource)) > 0)
+            && sizes.any(|(size, _)| {
+                size.demand
+                    .request
+                    .copies_in(|resource| self.room_in(vacancy, resource))
+                    > 0
+            })
     }
 
-    fn room_in(&self, Vacancy { node, with_kept, .. }: Vacancy, resource: &Resource) -> u64 {
-        let parts = self.keeps.values().take_while(|_| !with_kept).filter_map(|keep| keep.nodes.get(&node));
-        parts.fold(self.nodes.room.get(node, resource), |room, part| room.saturating_sub(part.get(resource)))
+    fn room_in(
+        &self,
+        Vacancy {
+            node, with_kept, ..
+        }: Vacancy,
+        resource: &Resource,
+    ) -> u64 {
+        let parts = self
+            .keeps
+            .values()
+            .take_while(|_| !with_kept)
+            .filter_map(|keep| keep.nodes.get(&node));
+        parts.fold(self.nodes.room.get(node, resource), |room, part| {
+            room.saturating_sub(part.get(resource))
+        })
     }
 
     /// `None` also while the partitions are being changed.

@@ -26,7 +26,9 @@ pub struct Applicant<'a> {
 impl Scheduler {
     /// Accepts, perhaps with a warning, or refuses.
     pub fn admit(&self, applicant: &Applicant) -> Result<Option<String>, Reason> {
-        let Applicant { namespace, tenancy, .. } = applicant;
+        let Applicant {
+            namespace, tenancy, ..
+        } = applicant;
         let queue = self.tree.queue(&tenancy.queue);
         let app = self.app_of(namespace, tenancy);
         if app.is_none() && !applicant.continues {
@@ -34,8 +36,14 @@ impl Scheduler {
             self.takes_applications(&queue, None)?;
         }
         self.allows_priority(&queue, tenancy.priority)?;
-        if let Some(ask) = tenancy.ask.as_ref().and_then(|name| self.ask(namespace, name)) {
-            return ask.mismatch(tenancy, applicant.demand).map_or(Ok(None), Err);
+        if let Some(ask) = tenancy
+            .ask
+            .as_ref()
+            .and_then(|name| self.ask(namespace, name))
+        {
+            return ask
+                .mismatch(tenancy, applicant.demand)
+                .map_or(Ok(None), Err);
         }
         let (warning, partition) = self.could_ever_run(applicant)?;
         if let Some(app) = app.filter(|_| !tenancy.driver) {
@@ -50,13 +58,25 @@ impl Scheduler {
         check_access(&queue, applicant)?;
         self.takes_applications(&queue, Some(&queue.path))?;
         self.allows_priority(&queue, applicant.tenancy.priority)?;
-        self.could_ever_run(&Applicant { tenancy: &Tenancy { gang: None, ..applicant.tenancy.clone() }, ..*applicant })
-            .map(drop)
+        self.could_ever_run(&Applicant {
+            tenancy: &Tenancy {
+                gang: None,
+                ..applicant.tenancy.clone()
+            },
+            ..*applicant
+        })
+        .map(drop)
     }
 
     /// The part of [`Self::admit`] that concerns size alone.
-    pub fn could_ever_run(&self, applicant: &Applicant) -> Result<(Option<String>, PartitionId), Reason> {
-        let (queue, bundle) = (self.tree.queue(&applicant.tenancy.queue), self.bundle_with(applicant));
+    pub fn could_ever_run(
+        &self,
+        applicant: &Applicant,
+    ) -> Result<(Option<String>, PartitionId), Reason> {
+        let (queue, bundle) = (
+            self.tree.queue(&applicant.tenancy.queue),
+            self.bundle_with(applicant),
+        );
         let partition = self.homes(&queue, &bundle)?[0];
         let warning = if self.node_fit() == NodeFit::Ignore {
             let unfit = self.check_registered_nodes(partition, &bundle).is_err();
@@ -71,16 +91,26 @@ impl Scheduler {
     }
 
     /// Whether a pod may grow to `demand`. One that is running cannot be made to wait, so it must fit now.
-    pub fn admit_resize(&self, id: super::WorkId, tenancy: &Tenancy, demand: &Arc<Demand>) -> Result<(), Reason> {
+    pub fn admit_resize(
+        &self,
+        id: super::WorkId,
+        tenancy: &Tenancy,
+        demand: &Arc<Demand>,
+    ) -> Result<(), Reason> {
         let work = self.work(id);
         let mut demand = Arc::clone(demand);
-        if let Some(holding) =
-            work.and_then(|work| work.holding).filter(|holding| holding.partition != DEFAULT_PARTITION)
+        if let Some(holding) = work
+            .and_then(|work| work.holding)
+            .filter(|holding| holding.partition != DEFAULT_PARTITION)
         {
-            Arc::make_mut(&mut demand).partition = Some(self.nodes.partitions[holding.partition].name.clone())
-                .filter(|name| self.tree.queue(&tenancy.queue).may_use(name));
+            Arc::make_mut(&mut demand).partition =
+                Some(self.nodes.partitions[holding.partition].name.clone())
+                    .filter(|name| self.tree.queue(&tenancy.queue).may_use(name));
         }
-        let alone = Tenancy { gang: None, ..tenancy.clone() };
+        let alone = Tenancy {
+            gang: None,
+            ..tenancy.clone()
+        };
         self.could_ever_run(&Applicant {
             namespace: "",
             tenancy: &alone,
@@ -89,14 +119,25 @@ impl Scheduler {
             continues: true,
         })?;
         let Some(work) = work else { return Ok(()) };
-        let (Some(app), Some(holding)) = (work.app.map(|app| &self.apps[app]), work.holding) else { return Ok(()) };
-        let ask = tenancy.ask.as_ref().and_then(|name| self.ask(&work.spec.namespace, name));
-        ask.and_then(|ask| ask.mismatch(tenancy, &demand)).map_or(Ok(()), Err)?;
+        let (Some(app), Some(holding)) = (work.app.map(|app| &self.apps[app]), work.holding) else {
+            return Ok(());
+        };
+        let ask = tenancy
+            .ask
+            .as_ref()
+            .and_then(|name| self.ask(&work.spec.namespace, name));
+        ask.and_then(|ask| ask.mismatch(tenancy, &demand))
+            .map_or(Ok(()), Err)?;
         let growth = self.types.charge(&demand.request).minus(work.charge());
         for (resource, more) in growth.iter() {
             let account = &self.ledger[app.account];
             let ceilings = account.lineage.iter().filter_map(|above| {
-                let used = self.ledger.book(*above, holding.partition).usage.used.get(resource);
+                let used = self
+                    .ledger
+                    .book(*above, holding.partition)
+                    .usage
+                    .used
+                    .get(resource);
                 Some((
                     self.stated_limit(*above, holding.partition, resource)?,
                     used,
@@ -104,13 +145,21 @@ impl Scheduler {
                     Cause::ExceedsQueueCeiling,
                 ))
             });
-            let used = account.books[holding.partition].user(&app.user).used.get(resource);
+            let used = account.books[holding.partition]
+                .user(&app.user)
+                .used
+                .get(resource);
             let cap = self.user_cap(app.account, holding.partition, &app.user, resource);
-            let mut limits = ceilings.chain(cap.map(|cap| (cap, used, app.account, Cause::UserLimit)));
+            let mut limits =
+                ceilings.chain(cap.map(|cap| (cap, used, app.account, Cause::UserLimit)));
             if let Some((limit, used, above, cause)) =
                 limits.find(|(limit, used, ..)| used.saturating_add(more) > *limit)
             {
-                let setting = if cause == Cause::UserLimit { "users.limitFactor" } else { "maxCapacity" };
+                let setting = if cause == Cause::UserLimit {
+                    "users.limitFactor"
+                } else {
+                    "maxCapacity"
+                };
                 return Err(cause.because(format!(
                     "this resize needs {} more {resource}, but {} of the {} allowed in queue {} (spec.{setting}) is in use. Try again when there is room.",
                     resource.spell(more), resource.spell(used), resource.spell(limit), self.ledger[above].queue.path
@@ -138,7 +187,9 @@ impl Scheduler {
     /// Whether the queue takes one more application: a new one, or one that moves `from` another queue.
     pub fn takes_applications(&self, queue: &Queue, from: Option<&str>) -> Result<(), Reason> {
         let path = &queue.path;
-        if let Some(reason) = unfit_for_new_apps(queue).filter(|reason| reason.cause != Cause::QueueNotReady) {
+        if let Some(reason) =
+            unfit_for_new_apps(queue).filter(|reason| reason.cause != Cause::QueueNotReady)
+        {
             return Err(reason);
         }
         if let Some(stopped) = queue.stopped_by() {
@@ -147,10 +198,14 @@ impl Scheduler {
                 stopped.path
             )));
         }
-        for above in
-            queue.lineage().filter(|above| from.is_none_or(|from| !crate::queues::path::is_within(from, &above.path)))
-        {
-            let held = || self.ledger.find(&above.path).map_or(0, |account| self.ledger[account].apps);
+        for above in queue.lineage().filter(|above| {
+            from.is_none_or(|from| !crate::queues::path::is_within(from, &above.path))
+        }) {
+            let held = || {
+                self.ledger
+                    .find(&above.path)
+                    .map_or(0, |account| self.ledger[account].apps)
+            };
             if let Some(most) = above.spec.apps.max_total.filter(|most| held() >= *most) {
                 return Err(Cause::TooManyApps.because(format!(
                     "queue {} already has its {most} applications (spec.apps.maxTotal). Submit again when one has ended.",
@@ -163,8 +218,13 @@ impl Scheduler {
 
     /// The applicant together with the waiting members of its gang. Members may differ, so absent ones count as nothing.
     pub(super) fn bundle_with(&self, applicant: &Applicant) -> Bundle {
-        let Applicant { tenancy, demand, .. } = applicant;
-        let size = Size { demand: Arc::clone(demand), charge: Arc::new(self.types.charge(&demand.request)) };
+        let Applicant {
+            tenancy, demand, ..
+        } = applicant;
+        let size = Size {
+            demand: Arc::clone(demand),
+            charge: Arc::new(self.types.charge(&demand.request)),
+        };
         let mut bundle = Bundle::new();
         if let Some(tag) = &tenancy.gang {
             let key = GangKey {
@@ -195,8 +255,11 @@ impl Scheduler {
     ) -> Result<(), Reason> {
         let demand = applicant.demand;
         let driver = app.driver.map(|id| &self.works[&id]);
-        let Some(driver) = driver.filter(|driver| driver.holding.is_some_and(|holding| holding.partition == partition))
-        else {
+        let Some(driver) = driver.filter(|driver| {
+            driver
+                .holding
+                .is_some_and(|holding| holding.partition == partition)
+        }) else {
             return Ok(());
         };
         let wanted = total_charge(&self.bundle_with(applicant));
@@ -204,14 +267,25 @@ impl Scheduler {
         let accepted = self.nodes.registered_for(&demand.constraint, partition);
         let spare = |node: &usize| {
             Some(*node) != driver.node()
-                || demand.request.plus(&driver.size.demand.request).fits_in(&self.nodes[*node].size())
+                || demand
+                    .request
+                    .plus(&driver.size.demand.request)
+                    .fits_in(&self.nodes[*node].size())
         };
         let problem = match self.ceiling_passed(queue, partition, &both) {
             Some((resource, most, source)) => {
-                format!("queue {} can never hold more than {} {resource} ({source})", queue.path, resource.spell(most))
+                format!(
+                    "queue {} can never hold more than {} {resource} ({source})",
+                    queue.path,
+                    resource.spell(most)
+                )
             }
             None if self.node_fit() == NodeFit::Ignore
-                || self.nodes.size.holding(&demand.request, &accepted).any(|node| spare(&node)) =>
+                || self
+                    .nodes
+                    .size
+                    .holding(&demand.request, &accepted)
+                    .any(|node| spare(&node)) =>
             {
                 return Ok(());
             }
@@ -225,7 +299,12 @@ impl Scheduler {
     }
 }
 
-fn check_access(queue: &Queue, Applicant { namespace, tenancy, .. }: &Applicant) -> Result<(), Reason> {
+fn check_access(
+    queue: &Queue,
+    Applicant {
+        namespace, tenancy, ..
+    }: &Applicant,
+) -> Result<(), Reason> {
     if queue.may_submit(&tenancy.who, namespace) {
         return Ok(());
     }
@@ -240,19 +319,24 @@ fn check_access(queue: &Queue, Applicant { namespace, tenancy, .. }: &Applicant)
 pub(super) fn unfit_for_new_apps(queue: &Queue) -> Option<Reason> {
     let path = &queue.path;
     Some(match &queue.standing {
-        Standing::Missing => {
-            Cause::UnknownQueue.because(format!("there is no queue {path}. `kubectl get queues` lists them."))
+        Standing::Missing => Cause::UnknownQueue.because(format!(
+            "there is no queue {path}. `kubectl get queues` lists them."
+        )),
+        Standing::AutoCreatable => {
+            Cause::QueueNotReady.because(format!("queue {path} is being created."))
         }
-        Standing::AutoCreatable => Cause::QueueNotReady.because(format!("queue {path} is being created.")),
-        Standing::Orphaned { missing } => {
-            Cause::QueueNotReady.because(format!("queue {path} waits for its ancestor {missing} to be created."))
-        }
+        Standing::Orphaned { missing } => Cause::QueueNotReady.because(format!(
+            "queue {path} waits for its ancestor {missing} to be created."
+        )),
         Standing::Invalid { queue, error } => {
             Cause::QueueNotReady.because(format!("queue {queue} is invalid: {error}."))
         }
         Standing::Sound if queue.is_leaf() => return None,
         Standing::Sound => {
-            let example = queue.children.first().map_or_else(|| format!("{path}.NAME"), ToString::to_string);
+            let example = queue
+                .children
+                .first()
+                .map_or_else(|| format!("{path}.NAME"), ToString::to_string);
             Cause::NotALeaf.because(format!(
                 "queue {path} is a parent, and pods run only in leaves. Use one below it, such as {example}."
             ))

@@ -63,7 +63,12 @@ pub(super) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(scheduler: &'a Scheduler, claimant: &'a Candidate) -> Self {
-        let keeps = scheduler.ledger.book(ROOT, claimant.partition).keeps.iter().map(|holder| &scheduler.keeps[holder]);
+        let keeps = scheduler
+            .ledger
+            .book(ROOT, claimant.partition)
+            .keeps
+            .iter()
+            .map(|holder| &scheduler.keeps[holder]);
         Trial {
             scheduler,
             claimant,
@@ -91,10 +96,17 @@ impl<'a> Trial<'a> {
         // Ceilings first: whoever goes for them also frees a node, which may be all that is needed.
         for &account in &scheduler.ledger[claimant.account].lineage {
             if !self.lacks_under(account).is_empty() {
-                let apps =
-                    scheduler.ledger.subtree(account).into_iter().flat_map(|below| &scheduler.ledger[below].own_apps);
-                let units = self.units(apps.flat_map(|app| scheduler.apps[*app].members()), &self.lacks_under(account));
-                self.take_until(units, |trial| trial.lacks_under(account)).then_some(())?;
+                let apps = scheduler
+                    .ledger
+                    .subtree(account)
+                    .into_iter()
+                    .flat_map(|below| &scheduler.ledger[below].own_apps);
+                let units = self.units(
+                    apps.flat_map(|app| scheduler.apps[*app].members()),
+                    &self.lacks_under(account),
+                );
+                self.take_until(units, |trial| trial.lacks_under(account))
+                    .then_some(())?;
             }
         }
         if scheduler.claims_nodes() {
@@ -102,39 +114,66 @@ impl<'a> Trial<'a> {
         }
         let lineage = &scheduler.ledger[claimant.account].lineage;
         self.reprieve(0, |trial| {
-            lineage.iter().all(|account| trial.lacks_under(*account).is_empty())
-                && trial.nodes.iter().all(|(node, part)| trial.lacks_on(*node, part).is_empty())
+            lineage
+                .iter()
+                .all(|account| trial.lacks_under(*account).is_empty())
+                && trial
+                    .nodes
+                    .iter()
+                    .all(|(node, part)| trial.lacks_on(*node, part).is_empty())
         });
         let victims: Vec<_> = self.gone.iter().copied().collect();
-        (!victims.is_empty()).then(|| Plan { victims, nodes: std::mem::take(&mut self.nodes) })
+        (!victims.is_empty()).then(|| Plan {
+            victims,
+            nodes: std::mem::take(&mut self.nodes),
+        })
     }
 
     /// A quick test that there could be any ground for an eviction.
     fn has_a_case(&self) -> bool {
         let account = &self.scheduler.ledger[self.claimant.account];
-        let lowest = account.own_priorities.first_key_value().map(|(lowest, _)| *lowest);
-        account.lineage.iter().any(|above| *above != ROOT && self.is_entitled(*above))
+        let lowest = account
+            .own_priorities
+            .first_key_value()
+            .map(|(lowest, _)| *lowest);
+        account
+            .lineage
+            .iter()
+            .any(|above| *above != ROOT && self.is_entitled(*above))
             || lowest.is_some_and(|lowest| lowest < self.claimant.priority)
             || account.queue.user_minimum() < Fraction::ONE
     }
 
     fn is_entitled(&self, account: AccountId) -> bool {
         let promised = self.claims.iter().filter(|keep| keep.counts_in(account));
-        let wanted = promised.fold(self.claimant.kind.charge.clone(), |sum, keep| sum.plus(&keep.holder.kind.charge));
-        self.scheduler.ledger.book(account, self.claimant.partition).guarantees(&wanted)
+        let wanted = promised.fold(self.claimant.kind.charge.clone(), |sum, keep| {
+            sum.plus(&keep.holder.kind.charge)
+        });
+        self.scheduler
+            .ledger
+            .book(account, self.claimant.partition)
+            .guarantees(&wanted)
     }
 
     fn make_room_on_nodes(&mut self) -> Option<()> {
         let (scheduler, claimant) = (self.scheduler, self.claimant);
         let bundle = &claimant.kind.key.bundle;
-        let accepted: Vec<_> =
-            bundle.iter().map(|(size, _)| scheduler.candidates(&size.demand, claimant.partition)).collect();
+        let accepted: Vec<_> = bundle
+            .iter()
+            .map(|(size, _)| scheduler.candidates(&size.demand, claimant.partition))
+            .collect();
         for index in hardest_first(bundle, |index| accepted[index][0].len()) {
             let request = &bundle[index].0.demand.request;
-            let mut nodes: Vec<_> = scheduler.nodes.size.holding(request, &accepted[index][0]).collect();
+            let mut nodes: Vec<_> = scheduler
+                .nodes
+                .size
+                .holding(request, &accepted[index][0])
+                .collect();
             // In a large cluster, each claimant looks first at the most promising of a different few.
-            let (start, ranked) =
-                (usize::try_from(claimant.id % nodes.len().max(1) as u128).unwrap_or(0), nodes.len().min(NODES_RANKED));
+            let (start, ranked) = (
+                usize::try_from(claimant.id % nodes.len().max(1) as u128).unwrap_or(0),
+                nodes.len().min(NODES_RANKED),
+            );
             nodes.rotate_left(if ranked < NODES_RANKED { 0 } else { start });
             nodes[..ranked].sort_by_cached_key(|node| scheduler.shortfall(request, *node));
             nodes.sort_by_key(|node| !self.freed_on.contains_key(node));
@@ -143,7 +182,9 @@ impl<'a> Trial<'a> {
                 let mut options: Vec<(Cost, NodeId, Vec<Unit>)> = Vec::new();
                 nodes.retain(|node| {
                     let done = options.len() >= NODES_COMPARED
-                        || options.last().is_some_and(|(cost, ..)| *cost == Cost::default());
+                        || options
+                            .last()
+                            .is_some_and(|(cost, ..)| *cost == Cost::default());
                     done || self
                         .cheapest_on(*node, request)
                         .map(|(cost, units)| options.push((cost, *node, units)))
@@ -161,15 +202,29 @@ impl<'a> Trial<'a> {
 
     /// The least that must go for one more `request` to fit on `node`. Leaves the trial as it was.
     fn cheapest_on(&mut self, node: NodeId, request: &Amounts) -> Option<(Cost, Vec<Unit>)> {
-        let wanted = self.nodes.get(&node).map_or_else(|| request.clone(), |planned| planned.plus(request));
+        let wanted = self
+            .nodes
+            .get(&node)
+            .map_or_else(|| request.clone(), |planned| planned.plus(request));
         let lacking = self.lacks_on(node, &wanted);
-        let Some(scarce) = lacking.first() else { return Some((Cost::default(), Vec::new())) };
+        let Some(scarce) = lacking.first() else {
+            return Some((Cost::default(), Vec::new()));
+        };
         let scheduler = self.scheduler;
         let youngest_first = self.units(scheduler.nodes[node].occupants.iter().copied(), &lacking);
         let mut largest_first = youngest_first.clone();
         largest_first.sort_by_cached_key(|unit| {
-            let size = scheduler.works[&unit.members[0]].size.demand.request.get(scarce);
-            (unit.cost.drivers, unit.cost.protected, unit.cost.pods, Reverse(size))
+            let size = scheduler.works[&unit.members[0]]
+                .size
+                .demand
+                .request
+                .get(scarce);
+            (
+                unit.cost.drivers,
+                unit.cost.protected,
+                unit.cost.pods,
+                Reverse(size),
+            )
         });
         let before = self.taken.len();
         let options = [youngest_first, largest_first].map(|units| {
@@ -181,7 +236,15 @@ impl<'a> Trial<'a> {
             for unit in &units {
                 self.enter(unit, Sign::Minus);
             }
-            enough.then(|| (units.iter().map(|unit| unit.cost).fold(Cost::default(), Cost::and), units))
+            enough.then(|| {
+                (
+                    units
+                        .iter()
+                        .map(|unit| unit.cost)
+                        .fold(Cost::default(), Cost::and),
+                    units,
+                )
+            })
         });
         options.into_iter().flatten().min_by_key(|(cost, _)| *cost)
     }
@@ -192,8 +255,12 @@ impl<'a> Trial<'a> {
         for id in pods {
             self.effort += 1;
             let work = &self.scheduler.works[&id];
-            let useful = work.holding.is_some_and(|holding| holding.partition == self.claimant.partition)
-                && lacking.iter().any(|resource| work.charge().get(resource) > 0);
+            let useful = work
+                .holding
+                .is_some_and(|holding| holding.partition == self.claimant.partition)
+                && lacking
+                    .iter()
+                    .any(|resource| work.charge().get(resource) > 0);
             if useful
                 && !seen.contains(&id)
                 && let Some(unit) = self.unit_of(work)
@@ -210,7 +277,10 @@ impl<'a> Trial<'a> {
     fn unit_of(&self, work: &Work) -> Option<Unit> {
         let (scheduler, id) = (self.scheduler, work.spec.id);
         if work.is_leaving() {
-            return (!scheduler.is_overdue(work)).then(|| Unit { members: vec![id], cost: Cost::default() });
+            return (!scheduler.is_overdue(work)).then(|| Unit {
+                members: vec![id],
+                cost: Cost::default(),
+            });
         }
         let app = &scheduler.apps[work.app?];
         let queue = scheduler.queue_of(app);
@@ -220,12 +290,15 @@ impl<'a> Trial<'a> {
             Some(gang) => members.extend(gang.running.iter().filter(|other| **other != id)),
             None => {}
         }
-        members.retain(|member| !scheduler.works[member].is_waiting() && !scheduler.works[member].is_leaving());
+        members.retain(|member| {
+            !scheduler.works[member].is_waiting() && !scheduler.works[member].is_leaving()
+        });
         let native = queue.may_use(&scheduler.nodes.partitions[self.claimant.partition].name);
         let mut costs = members.iter().map(|member| {
             let work = &scheduler.works[member];
             let (since, tenancy) = (work.holding?.since, work.spec.tenancy()?);
-            let ripe = since + queue.min_run_time() <= scheduler.now && work.marks.spared_until <= scheduler.now;
+            let ripe = since + queue.min_run_time() <= scheduler.now
+                && work.marks.spared_until <= scheduler.now;
             ripe.then(|| Cost {
                 drivers: tenancy.driver.into(),
                 protected: tenancy.protected.into(),
@@ -245,23 +318,44 @@ impl<'a> Trial<'a> {
         if unit.members.iter().any(|member| self.gone.contains(member)) {
             return false;
         }
-        let Some(app) = scheduler.works[&unit.members[0]].app.filter(|_| unit.cost.pods > 0) else { return true };
+        let Some(app) = scheduler.works[&unit.members[0]]
+            .app
+            .filter(|_| unit.cost.pods > 0)
+        else {
+            return true;
+        };
         let app = &scheduler.apps[app];
-        let charge =
-            unit.members.iter().fold(Amounts::default(), |sum, member| sum.plus(scheduler.works[member].charge()));
+        let charge = unit.members.iter().fold(Amounts::default(), |sum, member| {
+            sum.plus(scheduler.works[member].charge())
+        });
         if app.account == claimant.account {
             return self.may_take_in_own_queue(&app.user, &charge, unit.cost.priority);
         }
         let stays_guaranteed = |account: &AccountId| {
             let book = scheduler.ledger.book(*account, claimant.partition);
-            let evicted = self.freed_under.get(account).map_or(Amounts::NONE, |(_, evicted)| evicted);
-            lacking.iter().filter(|resource| charge.get(resource) > 0).any(|resource| {
-                let going = evicted.get(resource).saturating_add(charge.get(resource));
-                book.usage.staying(resource).saturating_sub(going) >= book.guarantee.get(resource)
-            })
+            let evicted = self
+                .freed_under
+                .get(account)
+                .map_or(Amounts::NONE, |(_, evicted)| evicted);
+            lacking
+                .iter()
+                .filter(|resource| charge.get(resource) > 0)
+                .any(|resource| {
+                    let going = evicted.get(resource).saturating_add(charge.get(resource));
+                    book.usage.staying(resource).saturating_sub(going)
+                        >= book.guarantee.get(resource)
+                })
         };
-        scheduler.ledger.apart(claimant.account, app.account).last().is_some_and(|branch| self.is_entitled(*branch))
-            && scheduler.ledger.apart(app.account, claimant.account).iter().all(stays_guaranteed)
+        scheduler
+            .ledger
+            .apart(claimant.account, app.account)
+            .last()
+            .is_some_and(|branch| self.is_entitled(*branch))
+            && scheduler
+                .ledger
+                .apart(app.account, claimant.account)
+                .iter()
+                .all(stays_guaranteed)
     }
 
     /// Neither ground can undo the other: priority counts only for a user within their minimum, or against
@@ -271,7 +365,9 @@ impl<'a> Trial<'a> {
         let book = scheduler.ledger.book(claimant.account, claimant.partition);
         let minimum = scheduler.ledger[claimant.account].queue.user_minimum();
         let staying = |user| book.user(user).used.minus(&book.user(user).leaving);
-        let share = |user, used: Amounts| scheduler.user_share(claimant.account, claimant.partition, user, &used);
+        let share = |user, used: Amounts| {
+            scheduler.user_share(claimant.account, claimant.partition, user, &used)
+        };
         let outranked = priority.is_some_and(|priority| priority < claimant.priority);
         if *user == claimant.user || minimum >= Fraction::ONE {
             return outranked;
@@ -281,10 +377,18 @@ impl<'a> Trial<'a> {
             .iter()
             .map(|keep| &keep.holder)
             .filter(|other| other.account == claimant.account && other.user == claimant.user);
-        let wanted =
-            own_claims.chain([claimant]).fold(staying(&claimant.user), |sum, claim| sum.plus(&claim.kind.charge));
+        let wanted = own_claims
+            .chain([claimant])
+            .fold(staying(&claimant.user), |sum, claim| {
+                sum.plus(&claim.kind.charge)
+            });
         let mine: Ratio = share(&claimant.user, wanted);
-        let theirs = share(user, staying(user).minus(self.evicted_of.get(user).unwrap_or(Amounts::NONE)).minus(charge));
+        let theirs = share(
+            user,
+            staying(user)
+                .minus(self.evicted_of.get(user).unwrap_or(Amounts::NONE))
+                .minus(charge),
+        );
         (outranked && mine <= minimum.ratio())
             || (theirs >= mine.max(minimum.ratio()) && share(user, staying(user)) > mine)
     }
@@ -293,7 +397,12 @@ impl<'a> Trial<'a> {
     fn take_until(&mut self, units: Vec<Unit>, lacks: impl Fn(&Self) -> Vec<Resource>) -> bool {
         let mut lacking = lacks(self);
         for unit in units {
-            let holds = |resource| self.scheduler.works[&unit.members[0]].charge().get(resource) > 0;
+            let holds = |resource| {
+                self.scheduler.works[&unit.members[0]]
+                    .charge()
+                    .get(resource)
+                    > 0
+            };
             if lacking.iter().any(holds) && self.may_take(&unit, &lacking) {
                 self.take(unit);
                 lacking = lacks(self);
@@ -327,18 +436,36 @@ impl<'a> Trial<'a> {
             };
             let work = &self.scheduler.works[member];
             if let Some(node) = work.node() {
-                sign.apply(self.freed_on.entry(node).or_default(), &work.size.demand.request);
+                sign.apply(
+                    self.freed_on.entry(node).or_default(),
+                    &work.size.demand.request,
+                );
             }
-            let here = work.holding.is_some_and(|holding| holding.partition == self.claimant.partition);
-            let Some(app) = work.app.filter(|_| here).map(|app| &self.scheduler.apps[app]) else { continue };
-            let evicted = if work.is_leaving() { Amounts::NONE } else { work.charge() };
+            let here = work
+                .holding
+                .is_some_and(|holding| holding.partition == self.claimant.partition);
+            let Some(app) = work
+                .app
+                .filter(|_| here)
+                .map(|app| &self.scheduler.apps[app])
+            else {
+                continue;
+            };
+            let evicted = if work.is_leaving() {
+                Amounts::NONE
+            } else {
+                work.charge()
+            };
             for account in &self.scheduler.ledger[app.account].lineage {
                 let sums = self.freed_under.entry(*account).or_default();
                 sign.apply(&mut sums.0, work.charge());
                 sign.apply(&mut sums.1, evicted);
             }
             if app.account == self.claimant.account {
-                sign.apply(self.evicted_of.entry(app.user.clone()).or_default(), evicted);
+                sign.apply(
+                    self.evicted_of.entry(app.user.clone()).or_default(),
+                    evicted,
+                );
             }
         }
     }
@@ -346,33 +473,51 @@ impl<'a> Trial<'a> {
     fn lacks_on(&self, node: NodeId, wanted: &Amounts) -> Vec<Resource> {
         let promised = self.claims.iter().filter_map(|keep| keep.nodes.get(&node));
         let offered = &self.scheduler.nodes[node].spec.allocatable;
-        let mut load = self.scheduler.nodes[node].taken().minus(self.freed_on.get(&node).unwrap_or(Amounts::NONE));
+        let mut load = self.scheduler.nodes[node]
+            .taken()
+            .minus(self.freed_on.get(&node).unwrap_or(Amounts::NONE));
         // A stray would be in the freed room before the claimant is released.
-        for (stray, _) in self.strays.iter().filter(|(_, accepted)| accepted.contains(node)) {
-            load = Some(load.plus(&stray.spec.demand.request)).filter(|more| more.fits_in(offered)).unwrap_or(load);
+        for (stray, _) in self
+            .strays
+            .iter()
+            .filter(|(_, accepted)| accepted.contains(node))
+        {
+            load = Some(load.plus(&stray.spec.demand.request))
+                .filter(|more| more.fits_in(offered))
+                .unwrap_or(load);
         }
         let load = promised.fold(load, |load, part| load.plus(part));
-        let short = wanted
-            .iter()
-            .filter(|(resource, amount)| load.get(resource).saturating_add(*amount) > offered.get(resource));
+        let short = wanted.iter().filter(|(resource, amount)| {
+            load.get(resource).saturating_add(*amount) > offered.get(resource)
+        });
         short.map(|(resource, _)| resource.clone()).collect()
     }
 
     fn lacks_under(&self, account: AccountId) -> Vec<Resource> {
         let partition = self.claimant.partition;
         let used = &self.scheduler.ledger.book(account, partition).usage.used;
-        let freed = self.freed_under.get(&account).map_or(Amounts::NONE, |(freed, _)| freed);
-        let short = self.claimant.kind.charge.iter().filter(|(resource, amount)| {
-            let promised = self
-                .claims
-                .iter()
-                .filter(|keep| keep.counts_in(account))
-                .map(|keep| keep.holder.kind.charge.get(resource));
-            let load = promised.chain([used.get(resource), *amount]).fold(0, u64::saturating_add);
-            self.scheduler
-                .stated_limit(account, partition, resource)
-                .is_some_and(|limit| load.saturating_sub(freed.get(resource)) > limit)
-        });
+        let freed = self
+            .freed_under
+            .get(&account)
+            .map_or(Amounts::NONE, |(freed, _)| freed);
+        let short = self
+            .claimant
+            .kind
+            .charge
+            .iter()
+            .filter(|(resource, amount)| {
+                let promised = self
+                    .claims
+                    .iter()
+                    .filter(|keep| keep.counts_in(account))
+                    .map(|keep| keep.holder.kind.charge.get(resource));
+                let load = promised
+                    .chain([used.get(resource), *amount])
+                    .fold(0, u64::saturating_add);
+                self.scheduler
+                    .stated_limit(account, partition, resource)
+                    .is_some_and(|limit| load.saturating_sub(freed.get(resource)) > limit)
+            });
         short.map(|(resource, _)| resource.clone()).collect()
     }
 }

@@ -51,7 +51,13 @@ pub struct Finding {
 impl QueueView {
     pub fn state(&self) -> &'static str {
         match self.queue.stopped_by() {
-            _ if matches!(self.queue.standing, Standing::Invalid { .. } | Standing::Orphaned { .. }) => "NotReady",
+            _ if matches!(
+                self.queue.standing,
+                Standing::Invalid { .. } | Standing::Orphaned { .. }
+            ) =>
+            {
+                "NotReady"
+            }
             _ if self.queue.standing == Standing::Missing => "Deleted",
             None => "Running",
             Some(_) if self.apps > 0 => "Draining",
@@ -63,9 +69,14 @@ impl QueueView {
 impl Scheduler {
     /// Root, every declared queue and every other that still has pods, parents first and siblings by name.
     pub fn queue_paths(&self) -> Vec<Name> {
-        let accounts =
-            self.ledger.accounts.iter().filter(|(_, account)| account.apps > 0 || account.queue.is_declared());
-        let mut paths: Vec<_> = accounts.map(|(_, account)| account.queue.path.clone()).collect();
+        let accounts = self
+            .ledger
+            .accounts
+            .iter()
+            .filter(|(_, account)| account.apps > 0 || account.queue.is_declared());
+        let mut paths: Vec<_> = accounts
+            .map(|(_, account)| account.queue.path.clone())
+            .collect();
         paths.sort_by(|a, b| a.split('.').cmp(b.split('.')));
         paths
     }
@@ -74,7 +85,9 @@ impl Scheduler {
     pub fn take_changed_queues(&mut self) -> Vec<Name> {
         let accounts = self.ledger.accounts.iter_mut();
         accounts
-            .filter_map(|(_, account)| std::mem::take(&mut account.changed).then(|| account.queue.path.clone()))
+            .filter_map(|(_, account)| {
+                std::mem::take(&mut account.changed).then(|| account.queue.path.clone())
+            })
             .collect()
     }
 
@@ -87,27 +100,44 @@ impl Scheduler {
 
     /// Every queue that has an object or had pods lately, with how many applications it has.
     pub fn queues_with_apps(&self) -> impl Iterator<Item = (&Queue, usize)> {
-        self.ledger.accounts.iter().map(|(_, account)| (&*account.queue, account.apps))
+        self.ledger
+            .accounts
+            .iter()
+            .map(|(_, account)| (&*account.queue, account.apps))
     }
 
     pub fn queue_view(&self, path: &str) -> Option<QueueView> {
         let id = self.ledger.find(path)?;
         let account = &self.ledger[id];
-        let mut figures: Vec<_> =
-            (0..self.nodes.partitions.len()).map(|partition| self.figures(id, partition)).collect();
-        for below in self.ledger.subtree(id).into_iter().map(|below| &self.ledger[below]) {
+        let mut figures: Vec<_> = (0..self.nodes.partitions.len())
+            .map(|partition| self.figures(id, partition))
+            .collect();
+        for below in self
+            .ledger
+            .subtree(id)
+            .into_iter()
+            .map(|below| &self.ledger[below])
+        {
             for (size, count) in &below.own_pending {
-                figures[self.expected_partition(&below.queue, size)].pending += &size.charge.times(*count);
+                figures[self.expected_partition(&below.queue, size)].pending +=
+                    &size.charge.times(*count);
             }
         }
-        let total = figures.iter().fold(QueueFigures::default(), |sum, each| QueueFigures {
-            guaranteed: sum.guaranteed.plus(&each.guaranteed),
-            ceiling: sum.ceiling.plus(&each.ceiling),
-            max_allocation: sum.max_allocation.max(&each.max_allocation),
-            used: sum.used.plus(&each.used),
-            pending: sum.pending.plus(&each.pending),
-        });
-        let named = self.nodes.partitions.iter().map(|partition| partition.name.clone()).zip(figures);
+        let total = figures
+            .iter()
+            .fold(QueueFigures::default(), |sum, each| QueueFigures {
+                guaranteed: sum.guaranteed.plus(&each.guaranteed),
+                ceiling: sum.ceiling.plus(&each.ceiling),
+                max_allocation: sum.max_allocation.max(&each.max_allocation),
+                used: sum.used.plus(&each.used),
+                pending: sum.pending.plus(&each.pending),
+            });
+        let named = self
+            .nodes
+            .partitions
+            .iter()
+            .map(|partition| partition.name.clone())
+            .zip(figures);
         Some(QueueView {
             queue: account.queue.clone(),
             total,
@@ -125,8 +155,15 @@ impl Scheduler {
     /// What each user has in the queue and below it, over all partitions.
     pub fn users_of(&self, path: &str) -> BTreeMap<Name, UserView> {
         let mut users = BTreeMap::<_, UserView>::new();
-        let accounts = self.ledger.find(path).into_iter().flat_map(|id| self.ledger.subtree(id));
-        for app in accounts.flat_map(|id| &self.ledger[id].own_apps).map(|app| &self.apps[*app]) {
+        let accounts = self
+            .ledger
+            .find(path)
+            .into_iter()
+            .flat_map(|id| self.ledger.subtree(id));
+        for app in accounts
+            .flat_map(|id| &self.ledger[id].own_apps)
+            .map(|app| &self.apps[*app])
+        {
             let user = users.entry(app.user.clone()).or_default();
             user.used += &app.used;
             user.apps += 1;
@@ -136,13 +173,21 @@ impl Scheduler {
     }
 
     pub fn guarantee_of(&self, path: &str) -> Amounts {
-        let books = self.ledger.find(path).into_iter().flat_map(|id| &self.ledger[id].books);
+        let books = self
+            .ledger
+            .find(path)
+            .into_iter()
+            .flat_map(|id| &self.ledger[id].books);
         books.fold(Amounts::default(), |sum, book| sum.plus(&book.guarantee))
     }
 
     /// What a queue holds, over all partitions.
     pub fn used_in(&self, path: &str) -> Amounts {
-        let books = self.ledger.find(path).into_iter().flat_map(|id| &self.ledger[id].books);
+        let books = self
+            .ledger
+            .find(path)
+            .into_iter()
+            .flat_map(|id| &self.ledger[id].books);
         books.fold(Amounts::default(), |sum, book| sum.plus(&book.usage.used))
     }
 
@@ -154,12 +199,16 @@ impl Scheduler {
         if self.nodes.partitions.len() == 1 {
             return DEFAULT_PARTITION;
         }
-        self.homes(queue, &[(size.clone(), 1)]).map_or(DEFAULT_PARTITION, |homes| homes[0])
+        self.homes(queue, &[(size.clone(), 1)])
+            .map_or(DEFAULT_PARTITION, |homes| homes[0])
     }
 
     fn figures(&self, id: AccountId, partition: PartitionId) -> QueueFigures {
-        let (queue, book, place) =
-            (&self.ledger[id].queue, self.ledger.book(id, partition), &self.nodes.partitions[partition]);
+        let (queue, book, place) = (
+            &self.ledger[id].queue,
+            self.ledger.book(id, partition),
+            &self.nodes.partitions[partition],
+        );
         let mut figures = QueueFigures {
             guaranteed: book.guarantee.clone(),
             used: book.usage.used.clone(),
@@ -168,17 +217,34 @@ impl Scheduler {
         if queue.shares_in(&place.name) || place.lends {
             // Until there is a node, the settings alone say how large a pod may be.
             let no_nodes = self.stale.cluster.is_empty();
-            let named = queue.lineage().take_while(|_| no_nodes).flat_map(|above| above.spec.max_allocation.keys());
+            let named = queue
+                .lineage()
+                .take_while(|_| no_nodes)
+                .flat_map(|above| above.spec.max_allocation.keys());
             let offered = place.totals.registered.iter().map(|(resource, _)| resource);
-            for resource in offered.chain(named).collect::<std::collections::BTreeSet<_>>() {
-                figures.ceiling.add(resource, self.ceiling(queue, partition, resource));
+            for resource in offered
+                .chain(named)
+                .collect::<std::collections::BTreeSet<_>>()
+            {
+                figures
+                    .ceiling
+                    .add(resource, self.ceiling(queue, partition, resource));
                 let stated = [
                     queue.max_allocation(resource).map(|(most, _)| most),
-                    self.types.of(resource).and_then(|(_, bounds)| bounds.maximum),
+                    self.types
+                        .of(resource)
+                        .and_then(|(_, bounds)| bounds.maximum),
                 ];
-                let largest = if no_nodes { u64::MAX } else { self.nodes.size.largest(resource, &place.registered) };
+                let largest = if no_nodes {
+                    u64::MAX
+                } else {
+                    self.nodes.size.largest(resource, &place.registered)
+                };
                 if *resource != Resource::PODS {
-                    figures.max_allocation.add(resource, stated.into_iter().flatten().fold(largest, u64::min));
+                    figures.max_allocation.add(
+                        resource,
+                        stated.into_iter().flatten().fold(largest, u64::min),
+                    );
                 }
             }
         }
@@ -191,31 +257,58 @@ impl Scheduler {
         let mut note = |kind, items: Vec<String>, sentence: &str| {
             let items: std::collections::BTreeSet<_> = items.into_iter().collect();
             if !items.is_empty() {
-                findings.push(Finding { kind, message: sentence.replace("{}", &Vec::from_iter(items).join(", ")) });
+                findings.push(Finding {
+                    kind,
+                    message: sentence.replace("{}", &Vec::from_iter(items).join(", ")),
+                });
             }
         };
         match &queue.standing {
             Standing::Invalid { queue, error } => {
-                note("Invalid", vec![format!("{queue}: {error}")], "{}. Its pods are held.");
+                note(
+                    "Invalid",
+                    vec![format!("{queue}: {error}")],
+                    "{}. Its pods are held.",
+                );
             }
             Standing::Orphaned { missing } => {
-                note("ParentMissing", vec![missing.to_string()], "There is no queue {}. Pods are held until there is.");
+                note(
+                    "ParentMissing",
+                    vec![missing.to_string()],
+                    "There is no queue {}. Pods are held until there is.",
+                );
             }
             Standing::Sound | Standing::AutoCreatable | Standing::Missing => {}
         }
         let (mut scaled, mut starved) = (Vec::new(), Vec::new());
-        for (partition, (place, book)) in self.nodes.partitions.iter().zip(&account.books).enumerate() {
+        for (partition, (place, book)) in
+            self.nodes.partitions.iter().zip(&account.books).enumerate()
+        {
             let label = |resource: &Resource| format!("{resource}{}", in_partition(&place.name));
-            scaled.extend(book.overcommitted.iter().filter(|resource| **resource != Resource::PODS).map(label));
-            let Some(parent) =
-                account.lineage.get(1).filter(|_| queue.standing == Standing::Sound && queue.shares_in(&place.name))
+            scaled.extend(
+                book.overcommitted
+                    .iter()
+                    .filter(|resource| **resource != Resource::PODS)
+                    .map(label),
+            );
+            let Some(parent) = account
+                .lineage
+                .get(1)
+                .filter(|_| queue.standing == Standing::Sound && queue.shares_in(&place.name))
             else {
                 continue;
             };
             let weighted = |resource| matches!(queue.capacities(&place.name).guarantee.get(resource), Share::Weight(weight) if weight.0 > 0);
-            let offered = self.ledger.book(*parent, partition).guarantee.asked().map(|(resource, _)| resource);
+            let offered = self
+                .ledger
+                .book(*parent, partition)
+                .guarantee
+                .asked()
+                .map(|(resource, _)| resource);
             let left_out = offered.filter(|resource| {
-                book.guarantee.get(resource) == 0 && weighted(resource) && self.ceiling(queue, partition, resource) > 0
+                book.guarantee.get(resource) == 0
+                    && weighted(resource)
+                    && self.ceiling(queue, partition, resource) > 0
             });
             starved.extend(left_out.map(label));
         }
@@ -224,28 +317,54 @@ impl Scheduler {
             scaled,
             "It and its siblings ask for more {} than their parent is guaranteed, so they are scaled down.",
         );
-        note("NoShare", starved, "Its weight gets none of {}: its siblings take all of it. It can still borrow.");
-        let unknown = queue.spec.resources().filter(|resource| self.stale.cluster.get(resource) == 0);
-        note("UnknownResource", unknown.map(ToString::to_string).collect(), "No registered node offers {}.");
-        let partitions = queue.spec.partitions.keys().chain(&queue.spec.default_partition);
+        note(
+            "NoShare",
+            starved,
+            "Its weight gets none of {}: its siblings take all of it. It can still borrow.",
+        );
+        let unknown = queue
+            .spec
+            .resources()
+            .filter(|resource| self.stale.cluster.get(resource) == 0);
+        note(
+            "UnknownResource",
+            unknown.map(ToString::to_string).collect(),
+            "No registered node offers {}.",
+        );
+        let partitions = queue
+            .spec
+            .partitions
+            .keys()
+            .chain(&queue.spec.default_partition);
         let undeclared = partitions.filter(|name| self.nodes.partition_named(name).is_none());
         note(
             "UnknownPartition",
             undeclared.map(ToString::to_string).collect(),
             "spec.cluster.partitions of root does not declare {}.",
         );
-        let short_names =
-            queue.spec.aliases.iter().map(Name::as_str).chain(queue.is_leaf().then(|| path::leaf(&queue.path)));
+        let short_names = queue
+            .spec
+            .aliases
+            .iter()
+            .map(Name::as_str)
+            .chain(queue.is_leaf().then(|| path::leaf(&queue.path)));
         let ambiguous = short_names.filter(|name| {
             self.tree.answering_to(name).len() > 1
-                && self.tree.resolve(name).map_or(true, |found| found.path != queue.path)
+                && self
+                    .tree
+                    .resolve(name)
+                    .map_or(true, |found| found.path != queue.path)
         });
         note(
             "AmbiguousName",
             ambiguous.map(str::to_owned).collect(),
             "Other queues answer to {} too, so pods must use the full path.",
         );
-        let stalled = self.nodes.pools.values().filter(|pool| queue.parent.is_none() && pool.stalled_until.is_some());
+        let stalled = self
+            .nodes
+            .pools
+            .values()
+            .filter(|pool| queue.parent.is_none() && pool.stalled_until.is_some());
         note(
             "PoolStalled",
             stalled.map(|pool| pool.spec.name.to_string()).collect(),

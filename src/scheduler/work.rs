@@ -53,7 +53,10 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a pod")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "they are independent facts about a pod"
+)]
 pub struct Tenancy {
     pub queue: Name,
     /// The queue as its submitter wrote it.
@@ -166,7 +169,11 @@ impl Hash for Size {
 pub(super) type Bundle = smallvec::SmallVec<[(Size, usize); 1]>;
 
 pub(super) fn total_charge(bundle: &[(Size, usize)]) -> Amounts {
-    bundle.iter().fold(Amounts::default(), |sum, (size, count)| sum.plus(&size.charge.times(*count)))
+    bundle
+        .iter()
+        .fold(Amounts::default(), |sum, (size, count)| {
+            sum.plus(&size.charge.times(*count))
+        })
 }
 
 impl WorkSpec {
@@ -200,7 +207,11 @@ impl Work {
     }
 
     pub fn pod(&self) -> PodRef {
-        PodRef { id: self.spec.id, namespace: self.spec.namespace.clone(), name: self.spec.name.clone() }
+        PodRef {
+            id: self.spec.id,
+            namespace: self.spec.namespace.clone(),
+            name: self.spec.name.clone(),
+        }
     }
 
     pub(super) fn is_leaving(&self) -> bool {
@@ -221,7 +232,11 @@ impl Work {
 
     /// Its place among pods that are otherwise alike.
     pub(super) fn turn(&self) -> Turn {
-        (std::cmp::Reverse(self.priority()), self.spec.created, self.spec.id)
+        (
+            std::cmp::Reverse(self.priority()),
+            self.spec.created,
+            self.spec.id,
+        )
     }
 }
 

@@ -19,11 +19,17 @@ impl History {
     pub fn sample(&mut self, core: &Scheduler) {
         let mut before = std::mem::take(&mut self.0);
         for (queue, _) in core.queues_with_apps() {
-            let (mut samples, used) = (before.remove(&queue.path).unwrap_or_default(), core.used_in(&queue.path));
+            let (mut samples, used) = (
+                before.remove(&queue.path).unwrap_or_default(),
+                core.used_in(&queue.path),
+            );
             if samples.back().is_none_or(|(_, last)| *last != used) {
                 samples.push_back((core.now(), used));
             }
-            while samples.get(1).is_some_and(|(next, _)| *next + WINDOW < core.now()) {
+            while samples
+                .get(1)
+                .is_some_and(|(next, _)| *next + WINDOW < core.now())
+            {
                 samples.pop_front();
             }
             self.0.insert(queue.path.clone(), samples);
@@ -31,7 +37,15 @@ impl History {
     }
 
     /// Oldest first.
-    pub fn of<'a>(&'a self, queue: &str, resource: &'a Resource) -> impl Iterator<Item = (Time, u64)> + use<'a> {
-        self.0.get(queue).into_iter().flatten().map(|(time, used)| (*time, used.get(resource)))
+    pub fn of<'a>(
+        &'a self,
+        queue: &str,
+        resource: &'a Resource,
+    ) -> impl Iterator<Item = (Time, u64)> + use<'a> {
+        self.0
+            .get(queue)
+            .into_iter()
+            .flatten()
+            .map(|(time, used)| (*time, used.get(resource)))
     }
 }

@@ -40,15 +40,28 @@ struct Site {
 }
 
 /// Serves for ever. `hosts` are names to answer to besides those of loopback.
-pub async fn serve(listener: TcpListener, mirror: Arc<Mirror>, hosts: Vec<String>) -> std::io::Result<()> {
-    let site = Arc::new(Site { mirror, history: Mutex::default(), hosts, started: now() });
-    let asset = |kind: &'static str, text: &'static str| get(([(header::CONTENT_TYPE, kind)], text));
+pub async fn serve(
+    listener: TcpListener,
+    mirror: Arc<Mirror>,
+    hosts: Vec<String>,
+) -> std::io::Result<()> {
+    let site = Arc::new(Site {
+        mirror,
+        history: Mutex::default(),
+        hosts,
+        started: now(),
+    });
+    let asset =
+        |kind: &'static str, text: &'static str| get(([(header::CONTENT_TYPE, kind)], text));
     let router = Router::new()
         .route("/", get(queues))
         .route("/queues/{path}", get(queue))
         .route("/nodes", get(nodes))
         .route("/style.css", asset("text/css", include_str!("style.css")))
-        .route("/live.js", asset("text/javascript", include_str!("live.js")))
+        .route(
+            "/live.js",
+            asset("text/javascript", include_str!("live.js")),
+        )
         .route(YARN_API, get(yarn))
         .route(&format!("{YARN_API}/"), get(yarn))
         .route(&format!("{YARN_API}/{{*resource}}"), get(yarn))
@@ -80,15 +93,27 @@ impl Site {
 /// Another site can point a name of its own at this address and so read it from a browser, but the request then
 /// bears that name.
 async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
-    let authority =
-        request.headers().get(header::HOST).and_then(|host| host.to_str().ok()?.parse::<http::uri::Authority>().ok());
+    let authority = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok()?.parse::<http::uri::Authority>().ok());
     let known = authority.is_some_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
-        host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-            || site.hosts.iter().map(String::as_str).chain(["localhost"]).any(|known| known.eq_ignore_ascii_case(host))
+        host.parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
+            || site
+                .hosts
+                .iter()
+                .map(String::as_str)
+                .chain(["localhost"])
+                .any(|known| known.eq_ignore_ascii_case(host))
     });
     if !known {
-        return (StatusCode::FORBIDDEN, "This server answers only to localhost; see --allow-host.\n").into_response();
+        return (
+            StatusCode::FORBIDDEN,
+            "This server answers only to localhost; see --allow-host.\n",
+        )
+            .into_response();
     }
     let mut response = next.run(request).await;
     let headers = [
@@ -96,7 +121,9 @@ async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> R
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
@@ -104,9 +131,17 @@ async fn queues(site: State<Arc<Site>>, filter: Query<Filter>) -> Response {
     queue(site, Path(crate::queues::path::ROOT.into()), filter).await
 }
 
-async fn queue(State(site): State<Arc<Site>>, Path(path): Path<String>, Query(filter): Query<Filter>) -> Response {
+async fn queue(
+    State(site): State<Arc<Site>>,
+    Path(path): Path<String>,
+    Query(filter): Query<Filter>,
+) -> Response {
     let model = site.mirror.lock();
-    let page = site.history.lock().ok().and_then(|history| pages::QueuePage::new(&model.core, &history, &path, filter));
+    let page = site
+        .history
+        .lock()
+        .ok()
+        .and_then(|history| pages::QueuePage::new(&model.core, &history, &path, filter));
     drop(model);
     page.map_or_else(
         || (StatusCode::NOT_FOUND, render(&pages::MissingPage { path })).into_response(),
@@ -120,14 +155,24 @@ async fn nodes(State(site): State<Arc<Site>>, Query(filter): Query<Filter>) -> R
 }
 
 fn render(page: &impl Template) -> Response {
-    page.render().map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
+    page.render()
+        .map(Html)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+        .into_response()
 }
 
-async fn yarn(State(site): State<Arc<Site>>, uri: Uri, Query(pairs): Query<Vec<(String, String)>>) -> Response {
+async fn yarn(
+    State(site): State<Arc<Site>>,
+    uri: Uri,
+    Query(pairs): Query<Vec<(String, String)>>,
+) -> Response {
     let mut query = rest::Query::new();
     for (key, value) in pairs {
         // A list may come as one value with commas or as the same key again.
-        query.entry(key).and_modify(|list| *list = format!("{list},{value}")).or_insert(value);
+        query
+            .entry(key)
+            .and_modify(|list| *list = format!("{list},{value}"))
+            .or_insert(value);
     }
     let resource = uri.path().trim_start_matches(YARN_API).replace("%3A", ":");
     let answer = rest::answer(&site.mirror.lock().core, site.started, &resource, &query);

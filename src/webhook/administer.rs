@@ -14,21 +14,51 @@ use crate::{
 };
 
 impl Webhooks {
-    pub(super) async fn validate_administration(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
+    pub(super) async fn validate_administration(
+        &self,
+        request: &Request<'_>,
+    ) -> Result<Admitted, Refusal> {
         let (pod, before): (Pod, Option<Pod>) = (request.object()?, request.old_object()?);
-        let (before, caller, namespace) = (before.unwrap_or_default(), request.user(), request.namespace.as_str());
+        let (before, caller, namespace) = (
+            before.unwrap_or_default(),
+            request.user(),
+            request.namespace.as_str(),
+        );
         let changed = |key| pod.annotation(key) != before.annotation(key);
-        let stamped = markers::recorded_identity(&before.metadata).zip(before.annotation(keys::ASSIGNED_QUEUE));
-        let adopted = || self.mirror.lock().core.work(id_of(&pod.metadata))?.spec.tenancy().cloned();
-        let Some(was) = stamped.map(|(who, queue)| before.tenancy(queue.into(), Arc::new(who), true)).or_else(adopted)
-        else {
-            return Err(Cause::AccessDenied.because("yarnq does not manage this pod.").into());
+        let stamped = markers::recorded_identity(&before.metadata)
+            .zip(before.annotation(keys::ASSIGNED_QUEUE));
+        let adopted = || {
+            self.mirror
+                .lock()
+                .core
+                .work(id_of(&pod.metadata))?
+                .spec
+                .tenancy()
+                .cloned()
         };
-        let own_kill =
-            caller.user == was.who.user && !changed(keys::ASSIGNED_QUEUE) && !changed(keys::ASSIGNED_PRIORITY);
-        let listed = self.mirror.lock().core.tree().queue(&was.queue).may_administer(&caller, namespace);
+        let Some(was) = stamped
+            .map(|(who, queue)| before.tenancy(queue.into(), Arc::new(who), true))
+            .or_else(adopted)
+        else {
+            return Err(Cause::AccessDenied
+                .because("yarnq does not manage this pod.")
+                .into());
+        };
+        let own_kill = caller.user == was.who.user
+            && !changed(keys::ASSIGNED_QUEUE)
+            && !changed(keys::ASSIGNED_PRIORITY);
+        let listed = self
+            .mirror
+            .lock()
+            .core
+            .tree()
+            .queue(&was.queue)
+            .may_administer(&caller, namespace);
         if !own_kill && !listed && !self.lookup.may_edit_queue(&caller, &was.queue).await? {
-            let message = format!("user {:?} does not administer queue {} (spec.administer).", caller.user, was.queue);
+            let message = format!(
+                "user {:?} does not administer queue {} (spec.administer).",
+                caller.user, was.queue
+            );
             return Err(Cause::AccessDenied.because(message).into());
         }
         let target = pod
@@ -41,11 +71,23 @@ impl Webhooks {
         let overrules = moves && self.lookup.may_edit_queue(&caller, target).await?;
 
         let model = self.mirror.lock();
-        let (queue, demand) = (model.core.tree().queue(target), model.demand_of(&pod, Amounts::NONE)?);
+        let (queue, demand) = (
+            model.core.tree().queue(target),
+            model.demand_of(&pod, Amounts::NONE)?,
+        );
         let tenancy = pod.tenancy(target.into(), was.who.clone(), true);
-        let applicant = Applicant { namespace, tenancy: &tenancy, demand: &demand, copies: 1, continues: false };
+        let applicant = Applicant {
+            namespace,
+            tenancy: &tenancy,
+            demand: &demand,
+            copies: 1,
+            continues: false,
+        };
         if moves {
-            if !overrules && !queue.may_submit(&caller, namespace) && !queue.may_submit(&was.who, namespace) {
+            if !overrules
+                && !queue.may_submit(&caller, namespace)
+                && !queue.may_submit(&was.who, namespace)
+            {
                 let message = format!(
                     "neither {:?} nor the application's user may submit to queue {target} (spec.submit).",
                     caller.user

@@ -20,19 +20,33 @@ const SLOTS_PER_NAMESPACE: usize = 50_000;
 
 impl Webhooks {
     pub(super) async fn mutate_ask(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
-        let ask: ContainerAsk = request.object().map_err(|reason| Cause::InvalidAsk.because(reason.message))?;
-        self.lookup.ensure_namespace(&self.mirror, &request.namespace).await?;
+        let ask: ContainerAsk = request
+            .object()
+            .map_err(|reason| Cause::InvalidAsk.because(reason.message))?;
+        self.lookup
+            .ensure_namespace(&self.mirror, &request.namespace)
+            .await?;
         let model = self.mirror.lock();
-        let (who, labels, name) =
-            (model.person(&request.user(), [&ask.metadata]), markers::to_labels(ask.labels()), ask.name_any());
-        let named = ask.spec.queue.as_deref().or(markers::label(&ask.metadata, keys::QUEUE));
+        let (who, labels, name) = (
+            model.person(&request.user(), [&ask.metadata]),
+            markers::to_labels(ask.labels()),
+            ask.name_any(),
+        );
+        let named = ask
+            .spec
+            .queue
+            .as_deref()
+            .or(markers::label(&ask.metadata, keys::QUEUE));
         let queue = model.core.tree().place(&Submission {
             app: &name,
             labels: &labels,
             ..model.submission(&request.namespace, &who, named)
         })?;
         let mut stamp = markers::identity_record(&who);
-        stamp.extend([(keys::ASSIGNED_QUEUE, queue.path.to_string()), (keys::SUBMITTED, from_time(now()).to_string())]);
+        stamp.extend([
+            (keys::ASSIGNED_QUEUE, queue.path.to_string()),
+            (keys::SUBMITTED, from_time(now()).to_string()),
+        ]);
         let mut admitted = Admitted::default();
         admitted.annotate(&ask.metadata, |key| key.starts_with(keys::PREFIX), &stamp);
         Ok(admitted)
@@ -55,13 +69,22 @@ impl Webhooks {
             )).into());
         }
         let (tenancy, demand) = (&spec.tenancy, &spec.demand);
-        let applicant =
-            Applicant { namespace: &request.namespace, tenancy, demand, copies: spec.min_count, continues: false };
-        let reworded = |text: String| text.replace("this pod", "each slot").replace(" pods, which", " slots, which");
+        let applicant = Applicant {
+            namespace: &request.namespace,
+            tenancy,
+            demand,
+            copies: spec.min_count,
+            continues: false,
+        };
+        let reworded = |text: String| {
+            text.replace("this pod", "each slot")
+                .replace(" pods, which", " slots, which")
+        };
         match self.admit(&model, request, &applicant) {
-            Ok(admitted) => {
-                Ok(Admitted { warnings: admitted.warnings.into_iter().map(reworded).collect(), ..admitted })
-            }
+            Ok(admitted) => Ok(Admitted {
+                warnings: admitted.warnings.into_iter().map(reworded).collect(),
+                ..admitted
+            }),
             Err(reason) => Err(reason.cause.because(reworded(reason.message)).into()),
         }
     }

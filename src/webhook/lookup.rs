@@ -38,14 +38,28 @@ pub(super) struct Lookup {
 
 impl Lookup {
     pub fn new(client: Client) -> Self {
-        Lookup { client, submitters: Mutex::default() }
+        Lookup {
+            client,
+            submitters: Mutex::default(),
+        }
     }
 
     /// The submitter recorded on the workload that owns `pod`.
-    pub async fn submitter_behind(&self, namespace: &str, pod: &Pod) -> Result<Option<Identity>, kube::Error> {
-        let Some(owner) = pod.controller() else { return Ok(None) };
+    pub async fn submitter_behind(
+        &self,
+        namespace: &str,
+        pod: &Pod,
+    ) -> Result<Option<Identity>, kube::Error> {
+        let Some(owner) = pod.controller() else {
+            return Ok(None);
+        };
         let key = (owner.uid.clone(), pod.label(keys::QUEUE).map(Name::from));
-        if let Some(known) = self.submitters.lock().ok().and_then(|known| known.get(&key).cloned()) {
+        if let Some(known) = self
+            .submitters
+            .lock()
+            .ok()
+            .and_then(|known| known.get(&key).cloned())
+        {
             return Ok(known);
         }
         let who = self.submitter_of(namespace, owner).await?;
@@ -58,7 +72,11 @@ impl Lookup {
         Ok(who)
     }
 
-    pub async fn submitter_of(&self, namespace: &str, owner: &OwnerReference) -> Result<Option<Identity>, kube::Error> {
+    pub async fn submitter_of(
+        &self,
+        namespace: &str,
+        owner: &OwnerReference,
+    ) -> Result<Option<Identity>, kube::Error> {
         let group = match owner.kind.as_str() {
             "Job" | "CronJob" => "batch",
             "ReplicaSet" | "StatefulSet" => "apps",
@@ -76,8 +94,11 @@ impl Lookup {
     /// A namespace that was created a moment ago may carry a default queue.
     pub async fn ensure_namespace(&self, mirror: &Mirror, name: &str) -> Result<(), kube::Error> {
         if !mirror.lock().knows_namespace(name)
-            && let Some(namespace) =
-                within(TIMEOUT, Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name)).await?
+            && let Some(namespace) = within(
+                TIMEOUT,
+                Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name),
+            )
+            .await?
         {
             let mut model = mirror.lock();
             if !model.knows_namespace(name) {
@@ -89,19 +110,33 @@ impl Lookup {
 
     /// The devices that a pod's claims and templates ask for. One that does not exist yet counts for nothing here; the
     /// pod then waits for it.
-    pub async fn devices(&self, mirror: &Mirror, namespace: &str, pod: &Pod) -> Result<Amounts, Refusal> {
+    pub async fn devices(
+        &self,
+        mirror: &Mirror,
+        namespace: &str,
+        pod: &Pod,
+    ) -> Result<Amounts, Refusal> {
         let mut total = Amounts::default();
         for claim in &pod.spec.resource_claims {
             let claims = Api::<ResourceClaim>::namespaced(self.client.clone(), namespace);
-            let templates = Api::<ResourceClaimTemplate>::namespaced(self.client.clone(), namespace);
-            let spec = match (&claim.resource_claim_name, &claim.resource_claim_template_name) {
-                (Some(name), _) => within(TIMEOUT, claims.get_opt(name)).await?.map(|claim| claim.spec),
-                (_, Some(name)) => within(TIMEOUT, templates.get_opt(name)).await?.map(|template| template.spec.spec),
+            let templates =
+                Api::<ResourceClaimTemplate>::namespaced(self.client.clone(), namespace);
+            let spec = match (
+                &claim.resource_claim_name,
+                &claim.resource_claim_template_name,
+            ) {
+                (Some(name), _) => within(TIMEOUT, claims.get_opt(name))
+                    .await?
+                    .map(|claim| claim.spec),
+                (_, Some(name)) => within(TIMEOUT, templates.get_opt(name))
+                    .await?
+                    .map(|template| template.spec.spec),
                 (None, None) => None,
             };
-            total += &mirror
-                .lock()
-                .count_devices(&claim.name, &spec.as_ref().map(DeviceRequests::from).unwrap_or_default())?;
+            total += &mirror.lock().count_devices(
+                &claim.name,
+                &spec.as_ref().map(DeviceRequests::from).unwrap_or_default(),
+            )?;
         }
         Ok(total)
     }
@@ -115,15 +150,25 @@ impl Lookup {
             verb: Some("update".into()),
             ..ResourceAttributes::default()
         };
-        let (user, groups) = (Some(who.user.to_string()), Some(who.groups.iter().map(Name::to_string).collect()));
+        let (user, groups) = (
+            Some(who.user.to_string()),
+            Some(who.groups.iter().map(Name::to_string).collect()),
+        );
         let spec = SubjectAccessReviewSpec {
             user,
             groups,
             resource_attributes: Some(attributes),
             ..SubjectAccessReviewSpec::default()
         };
-        let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let answer = within(TIMEOUT, Api::all(self.client.clone()).create(&PostParams::default(), &question)).await?;
+        let question = SubjectAccessReview {
+            spec,
+            ..SubjectAccessReview::default()
+        };
+        let answer = within(
+            TIMEOUT,
+            Api::all(self.client.clone()).create(&PostParams::default(), &question),
+        )
+        .await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }

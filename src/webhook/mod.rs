@@ -40,8 +40,12 @@ pub const FORECAST: &str = "yarnq forecast: ";
 /// Starts a warning on something that is accepted although it, or its pods, would be refused.
 pub const WOULD_REFUSE: &str = "yarnq would refuse its pods now: ";
 /// A queue that was applied just before its pod may not have reached our watch yet.
-const QUEUE_GRACE: [Duration; 4] =
-    [Duration::from_millis(10), Duration::from_millis(30), Duration::from_millis(60), Duration::from_millis(150)];
+const QUEUE_GRACE: [Duration; 4] = [
+    Duration::from_millis(10),
+    Duration::from_millis(30),
+    Duration::from_millis(60),
+    Duration::from_millis(150),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Hook {
@@ -94,44 +98,73 @@ impl Webhooks {
         observer: Observer,
         refused_workers: Sender<Notice>,
     ) -> Self {
-        Webhooks { mirror, lookup: lookup::Lookup::new(client), observe_only, observer, refused_workers }
+        Webhooks {
+            mirror,
+            lookup: lookup::Lookup::new(client),
+            observe_only,
+            observer,
+            refused_workers,
+        }
     }
 
     pub fn router(self) -> Router {
-        let routes = Hook::ALL.into_iter().fold(Router::new(), |router, (hook, path)| {
-            router.route(
-                path,
-                post(async move |State(webhooks): State<Arc<Webhooks>>, body: Bytes| {
-                    webhooks.respond(hook, path, &body).await
-                }),
-            )
-        });
-        routes.layer(DefaultBodyLimit::max(MAX_BODY)).with_state(Arc::new(self))
+        let routes = Hook::ALL
+            .into_iter()
+            .fold(Router::new(), |router, (hook, path)| {
+                router.route(
+                    path,
+                    post(
+                        async move |State(webhooks): State<Arc<Webhooks>>, body: Bytes| {
+                            webhooks.respond(hook, path, &body).await
+                        },
+                    ),
+                )
+            });
+        routes
+            .layer(DefaultBodyLimit::max(MAX_BODY))
+            .with_state(Arc::new(self))
     }
 
     /// Answers one `AdmissionReview`, or says why `body` is not one.
-    pub async fn answer(&self, hook: Hook, body: &[u8]) -> Result<(Vec<u8>, Option<Cause>), serde_json::Error> {
+    pub async fn answer(
+        &self,
+        hook: Hook,
+        body: &[u8],
+    ) -> Result<(Vec<u8>, Option<Cause>), serde_json::Error> {
         let request = Request::parse(body)?;
         let mut outcome = self.decide(hook, &request).await;
         for pause in QUEUE_GRACE {
-            if matches!(&outcome, Err(Refusal::Never(reason)) if reason.cause == Cause::UnknownQueue) {
+            if matches!(&outcome, Err(Refusal::Never(reason)) if reason.cause == Cause::UnknownQueue)
+            {
                 tokio::time::sleep(pause).await;
                 outcome = self.decide(hook, &request).await;
             }
         }
-        let cause = if let Err(Refusal::Never(reason)) = &outcome { Some(reason.cause) } else { None };
+        let cause = if let Err(Refusal::Never(reason)) = &outcome {
+            Some(reason.cause)
+        } else {
+            None
+        };
         if self.observe_only && hook != Hook::Administer {
-            outcome = outcome.or_else(|refusal| Ok(Admitted::warning(format!("{WOULD_REFUSE}{refusal}"))));
+            outcome = outcome
+                .or_else(|refusal| Ok(Admitted::warning(format!("{WOULD_REFUSE}{refusal}"))));
         }
         Ok((request.reply(outcome)?, cause))
     }
 
-    fn admit(&self, model: &Model, request: &Request<'_>, applicant: &Applicant) -> Result<Admitted, Reason> {
+    fn admit(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        applicant: &Applicant,
+    ) -> Result<Admitted, Reason> {
         let mut admitted = Admitted::warning(model.core.admit(applicant)?);
         if self.observe_only || request.wants_forecast() {
             let reason = Some(model.core.foresee(applicant).reason)
                 .filter(|reason| request.wants_forecast() || reason.cause != Cause::Starting);
-            admitted.warnings.extend(reason.map(|reason| format!("{FORECAST}{reason}")));
+            admitted
+                .warnings
+                .extend(reason.map(|reason| format!("{FORECAST}{reason}")));
         }
         Ok(admitted)
     }
@@ -143,14 +176,23 @@ impl Webhooks {
                 (self.observer)(path, started.elapsed(), cause);
                 ([(CONTENT_TYPE, "application/json")], reply).into_response()
             }
-            Err(error) => (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")).into_response(),
+            Err(error) => (
+                StatusCode::BAD_REQUEST,
+                format!("not an AdmissionReview: {error}"),
+            )
+                .into_response(),
         }
     }
 
     async fn decide(&self, hook: Hook, request: &Request<'_>) -> Result<Admitted, Refusal> {
         match hook {
-            Hook::MutatePod | Hook::MutateWorker => self.mutate_pod(request, hook == Hook::MutateWorker).await,
-            Hook::ValidatePod | Hook::ValidateWorker => self.validate_pod(request, hook == Hook::ValidateWorker).await,
+            Hook::MutatePod | Hook::MutateWorker => {
+                self.mutate_pod(request, hook == Hook::MutateWorker).await
+            }
+            Hook::ValidatePod | Hook::ValidateWorker => {
+                self.validate_pod(request, hook == Hook::ValidateWorker)
+                    .await
+            }
             Hook::Resize => self.validate_resize(request),
             Hook::Administer => self.validate_administration(request).await,
             Hook::MutateWorkload => self.mutate_workload(request).await,

@@ -16,8 +16,12 @@ use crate::{
     scheduler::{Applicant, Cause, Notice, Reason},
 };
 
-const WORKLOAD_CONTROLLERS: [&str; 4] =
-    ["job-controller", "replicaset-controller", "statefulset-controller", "replication-controller"];
+const WORKLOAD_CONTROLLERS: [&str; 4] = [
+    "job-controller",
+    "replicaset-controller",
+    "statefulset-controller",
+    "replication-controller",
+];
 
 /// Of the annotations under our prefix, users may write only these.
 fn is_ours(key: &str) -> bool {
@@ -25,21 +29,31 @@ fn is_ours(key: &str) -> bool {
 }
 
 impl Webhooks {
-    pub(super) async fn mutate_pod(&self, request: &Request<'_>, only_with_driver: bool) -> Result<Admitted, Refusal> {
+    pub(super) async fn mutate_pod(
+        &self,
+        request: &Request<'_>,
+        only_with_driver: bool,
+    ) -> Result<Admitted, Refusal> {
         let (pod, namespace): (Pod, _) = (request.object()?, request.namespace.as_str());
         let creator = self.creator_of(request, &pod).await?;
         if pod.label(keys::QUEUE).is_none() {
-            self.lookup.ensure_namespace(&self.mirror, namespace).await?;
+            self.lookup
+                .ensure_namespace(&self.mirror, namespace)
+                .await?;
         }
         let (model, mut admitted) = (self.mirror.lock(), Admitted::default());
         if is_left_alone(&model, request, &pod)
             || (only_with_driver && model.driver_of(namespace, &pod, &creator).is_none())
         {
             admitted.annotate(&pod.metadata, is_ours, &[].into());
-            let gate = pod.spec.scheduling_gates.iter().position(|gate| gate.name == keys::GATE);
-            admitted
-                .patch
-                .extend(gate.map(|index| json!({"op": "remove", "path": format!("/spec/schedulingGates/{index}")})));
+            let gate = pod
+                .spec
+                .scheduling_gates
+                .iter()
+                .position(|gate| gate.name == keys::GATE);
+            admitted.patch.extend(gate.map(
+                |index| json!({"op": "remove", "path": format!("/spec/schedulingGates/{index}")}),
+            ));
             return Ok(admitted);
         }
         if let Some(node) = &pod.spec.node_name {
@@ -62,28 +76,47 @@ impl Webhooks {
     }
 
     /// `unvouched` says that the mutating webhook may not have run, so the stamp may be the submitter's own work.
-    pub(super) async fn validate_pod(&self, request: &Request<'_>, unvouched: bool) -> Result<Admitted, Refusal> {
+    pub(super) async fn validate_pod(
+        &self,
+        request: &Request<'_>,
+        unvouched: bool,
+    ) -> Result<Admitted, Refusal> {
         let (pod, namespace): (Pod, _) = (request.object()?, request.namespace.as_str());
-        let (Some(queue), Some(who)) =
-            (pod.annotation(keys::ASSIGNED_QUEUE), markers::recorded_identity(&pod.metadata))
-        else {
+        let (Some(queue), Some(who)) = (
+            pod.annotation(keys::ASSIGNED_QUEUE),
+            markers::recorded_identity(&pod.metadata),
+        ) else {
             let unmarked = pod.annotation(keys::ASSIGNED_QUEUE).is_none() && !pod.is_gated();
-            let passes = unmarked && (self.observe_only || is_left_alone(&self.mirror.lock(), request, &pod));
-            return if passes { Ok(Admitted::default()) } else { Err(not_stamped()) };
+            let passes = unmarked
+                && (self.observe_only || is_left_alone(&self.mirror.lock(), request, &pod));
+            return if passes {
+                Ok(Admitted::default())
+            } else {
+                Err(not_stamped())
+            };
         };
         let tenancy = pod.tenancy(queue.into(), Arc::new(who), true);
         if unvouched {
             let (creator, model) = (self.creator_of(request, &pod).await?, self.mirror.lock());
-            model.driver_of(namespace, &pod, &creator).ok_or_else(not_stamped)?;
+            model
+                .driver_of(namespace, &pod, &creator)
+                .ok_or_else(not_stamped)?;
             let due = model.stamp(namespace, &pod, &creator)?.tenancy(&pod);
             if (&due.queue, &due.who, &due.app, due.driver, due.priority)
-                != (&tenancy.queue, &tenancy.who, &tenancy.app, tenancy.driver, tenancy.priority)
+                != (
+                    &tenancy.queue,
+                    &tenancy.who,
+                    &tenancy.app,
+                    tenancy.driver,
+                    tenancy.priority,
+                )
             {
                 return Err(not_stamped());
             }
         }
         // While an upgrade changes the mode, one replica may mutate a pod and another, of the other mode, validate it.
-        let observed = pod.annotation(keys::OBSERVED).is_some() && (!unvouched || pod.has_worker_label());
+        let observed =
+            pod.annotation(keys::OBSERVED).is_some() && (!unvouched || pod.has_worker_label());
         if !pod.is_gated() && !observed {
             return Err(not_stamped());
         }
@@ -91,12 +124,24 @@ impl Webhooks {
         let (model, by_controller) = (self.mirror.lock(), request.is_from(&WORKLOAD_CONTROLLERS));
         let demand = model.demand_of(&pod, &devices)?;
         let continues = by_controller && model.continues_job(&pod, &tenancy);
-        let applicant = Applicant { continues, ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller) };
+        let applicant = Applicant {
+            continues,
+            ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller)
+        };
         self.admit(&model, request, &applicant).map_err(|reason| {
-            let driver = model.core.app_of(namespace, &tenancy).and_then(|app| model.core.work(app.driver()?));
+            let driver = model
+                .core
+                .app_of(namespace, &tenancy)
+                .and_then(|app| model.core.work(app.driver()?));
             if let Some(driver) = driver.filter(|_| !request.dry_run && !self.observe_only) {
-                let reason = reason.cause.because(format!("one of its workers was refused: {}", reason.message));
-                drop(self.refused_workers.try_send(Notice { pod: driver.pod(), reason }));
+                let reason = reason.cause.because(format!(
+                    "one of its workers was refused: {}",
+                    reason.message
+                ));
+                drop(self.refused_workers.try_send(Notice {
+                    pod: driver.pod(),
+                    reason,
+                }));
             }
             reason.into()
         })
@@ -107,12 +152,22 @@ impl Webhooks {
         // The status describes the last resize, whose verdict does not apply to this one.
         pod.status.conditions.clear();
         let (id, wanted, model) = (id_of(&pod.metadata), pod.request(), self.mirror.lock());
-        let queue = pod.annotation(keys::ASSIGNED_QUEUE).map(|queue| pod.tenancy(queue.into(), Arc::default(), true));
-        let tenancy = model.core.work(id).and_then(|work| work.spec.tenancy()).or(queue.as_ref());
-        let Some(tenancy) = tenancy.filter(|_| before.is_none_or(|before| !wanted.fits_in(&before.request()))) else {
+        let queue = pod
+            .annotation(keys::ASSIGNED_QUEUE)
+            .map(|queue| pod.tenancy(queue.into(), Arc::default(), true));
+        let tenancy = model
+            .core
+            .work(id)
+            .and_then(|work| work.spec.tenancy())
+            .or(queue.as_ref());
+        let Some(tenancy) =
+            tenancy.filter(|_| before.is_none_or(|before| !wanted.fits_in(&before.request())))
+        else {
             return Ok(Admitted::default());
         };
-        model.core.admit_resize(id, tenancy, &Arc::new(pod.demand(wanted)))?;
+        model
+            .core
+            .admit_resize(id, tenancy, &Arc::new(pod.demand(wanted)))?;
         Ok(Admitted::default())
     }
 
@@ -121,10 +176,18 @@ impl Webhooks {
             return Ok(request.creator());
         }
         // A workload from before yarnq has no recorded submitter.
-        let submitter = self.lookup.submitter_behind(&request.namespace, pod).await?;
-        let who =
-            submitter.unwrap_or_else(|| markers::service_account_identity(&request.namespace, pod.service_account()));
-        Ok(Creator { who, from_pod: None, by_controller: true })
+        let submitter = self
+            .lookup
+            .submitter_behind(&request.namespace, pod)
+            .await?;
+        let who = submitter.unwrap_or_else(|| {
+            markers::service_account_identity(&request.namespace, pod.service_account())
+        });
+        Ok(Creator {
+            who,
+            from_pod: None,
+            by_controller: true,
+        })
     }
 }
 
@@ -140,24 +203,39 @@ fn not_stamped() -> Refusal {
 }
 
 fn rename_aliases(pod: &Pod, types: &ResourceTypes, admitted: &mut Admitted) -> Result<(), Reason> {
-    for (field, containers) in [("containers", &pod.spec.containers), ("initContainers", &pod.spec.init_containers)] {
+    for (field, containers) in [
+        ("containers", &pod.spec.containers),
+        ("initContainers", &pod.spec.init_containers),
+    ] {
         for (index, container) in containers.iter().enumerate() {
-            for (part, list) in [("requests", &container.resources.requests), ("limits", &container.resources.limits)] {
-                for (alias, resource) in
-                    list.keys().map(|name| (name, types.canonical(name))).filter(|(alias, resource)| alias != resource)
+            for (part, list) in [
+                ("requests", &container.resources.requests),
+                ("limits", &container.resources.limits),
+            ] {
+                for (alias, resource) in list
+                    .keys()
+                    .map(|name| (name, types.canonical(name)))
+                    .filter(|(alias, resource)| alias != resource)
                 {
-                    if list.keys().any(|other| other != alias && types.canonical(other) == resource) {
+                    if list
+                        .keys()
+                        .any(|other| other != alias && types.canonical(other) == resource)
+                    {
                         return Err(Cause::InvalidPod.because(format!(
                             "container {} asks for {resource} under two names. Keep one.",
                             container.name
                         )));
                     }
-                    let path = |name: &str| format!("/spec/{field}/{index}/resources/{part}/{}", escape(name));
+                    let path = |name: &str| {
+                        format!("/spec/{field}/{index}/resources/{part}/{}", escape(name))
+                    };
                     admitted
                         .patch
                         .push(json!({"op": "move", "from": path(alias.as_str()), "path": path(resource.as_str())}));
                     let warning = format!("{alias} is an alias, and was renamed to {resource}");
-                    admitted.warnings.extend((!admitted.warnings.contains(&warning)).then_some(warning));
+                    admitted
+                        .warnings
+                        .extend((!admitted.warnings.contains(&warning)).then_some(warning));
                 }
             }
         }

@@ -93,23 +93,38 @@ impl<'a> Request<'a> {
     }
 
     pub fn creator(&self) -> Creator {
-        let from_pod = self.user_info.extra.get("authentication.kubernetes.io/pod-uid").and_then(|uids| uids.first());
-        Creator { who: self.user(), from_pod: from_pod.map(|uid| parse_uid(uid)), by_controller: false }
+        let from_pod = self
+            .user_info
+            .extra
+            .get("authentication.kubernetes.io/pod-uid")
+            .and_then(|uids| uids.first());
+        Creator {
+            who: self.user(),
+            from_pod: from_pod.map(|uid| parse_uid(uid)),
+            by_controller: false,
+        }
     }
 
     /// Whether the request comes from one of the named controllers of kube-controller-manager.
     pub fn is_from(&self, controllers: &[&str]) -> bool {
         let user = &self.user_info.username;
         user == "system:kube-controller-manager"
-            || user.strip_prefix("system:serviceaccount:kube-system:").is_some_and(|name| controllers.contains(&name))
+            || user
+                .strip_prefix("system:serviceaccount:kube-system:")
+                .is_some_and(|name| controllers.contains(&name))
     }
 
     pub fn wants_forecast(&self) -> bool {
-        self.options.as_ref().is_some_and(|options| options.field_manager.as_deref() == Some(super::FORECAST_MANAGER))
+        self.options.as_ref().is_some_and(|options| {
+            options.field_manager.as_deref() == Some(super::FORECAST_MANAGER)
+        })
     }
 
     pub fn is_from_kubelet(&self) -> bool {
-        self.user_info.groups.iter().any(|group| group == "system:nodes")
+        self.user_info
+            .groups
+            .iter()
+            .any(|group| group == "system:nodes")
     }
 
     pub fn reply(&self, outcome: Result<Admitted, Refusal>) -> Result<Vec<u8>, serde_json::Error> {
@@ -122,15 +137,22 @@ impl<'a> Request<'a> {
                 }
                 if !warnings.is_empty() {
                     let printable = |text: &String| {
-                        text.chars().filter(|c| !c.is_control()).take(LONGEST_WARNING).collect::<String>()
+                        text.chars()
+                            .filter(|c| !c.is_control())
+                            .take(LONGEST_WARNING)
+                            .collect::<String>()
                     };
                     response["warnings"] = warnings.iter().map(printable).collect();
                 }
             }
             Err(refusal) => {
-                let (code, reason) =
-                    if matches!(refusal, Refusal::Never(_)) { (403, "Forbidden") } else { (503, "ServiceUnavailable") };
-                response["status"] = json!({"code": code, "reason": reason, "message": refusal.to_string()});
+                let (code, reason) = if matches!(refusal, Refusal::Never(_)) {
+                    (403, "Forbidden")
+                } else {
+                    (503, "ServiceUnavailable")
+                };
+                response["status"] =
+                    json!({"code": code, "reason": reason, "message": refusal.to_string()});
             }
         }
         serde_json::to_vec(
@@ -141,22 +163,43 @@ impl<'a> Request<'a> {
 
 impl Admitted {
     pub fn warning(warning: impl Into<Option<String>>) -> Self {
-        Admitted { patch: Vec::new(), warnings: warning.into().into_iter().collect() }
+        Admitted {
+            patch: Vec::new(),
+            warnings: warning.into().into_iter().collect(),
+        }
     }
 
     /// Sets `wanted`, and removes every other annotation that `ours` picks.
-    pub fn annotate(&mut self, metadata: &ObjectMeta, ours: impl Fn(&str) -> bool, wanted: &BTreeMap<&str, String>) {
-        let Some(present) = metadata.annotations.as_ref().filter(|present| !present.is_empty()) else {
+    pub fn annotate(
+        &mut self,
+        metadata: &ObjectMeta,
+        ours: impl Fn(&str) -> bool,
+        wanted: &BTreeMap<&str, String>,
+    ) {
+        let Some(present) = metadata
+            .annotations
+            .as_ref()
+            .filter(|present| !present.is_empty())
+        else {
             self.patch.extend(
-                (!wanted.is_empty()).then(|| json!({"op": "add", "path": "/metadata/annotations", "value": wanted})),
+                (!wanted.is_empty()).then(
+                    || json!({"op": "add", "path": "/metadata/annotations", "value": wanted}),
+                ),
             );
             return;
         };
         let path = |key: &str| format!("/metadata/annotations/{}", escape(key));
-        let unwanted = present.keys().filter(|key| ours(key) && !wanted.contains_key(key.as_str()));
-        self.patch.extend(unwanted.map(|key| json!({"op": "remove", "path": path(key)})));
-        let missing = wanted.iter().filter(|(key, value)| present.get(**key) != Some(value));
-        self.patch.extend(missing.map(|(key, value)| json!({"op": "add", "path": path(key), "value": value})));
+        let unwanted = present
+            .keys()
+            .filter(|key| ours(key) && !wanted.contains_key(key.as_str()));
+        self.patch
+            .extend(unwanted.map(|key| json!({"op": "remove", "path": path(key)})));
+        let missing = wanted
+            .iter()
+            .filter(|(key, value)| present.get(**key) != Some(value));
+        self.patch.extend(
+            missing.map(|(key, value)| json!({"op": "add", "path": path(key), "value": value})),
+        );
     }
 }
 
@@ -168,7 +211,10 @@ pub(super) fn escape(key: &str) -> String {
 fn read<T: DeserializeOwned>(text: &str) -> Result<T, Reason> {
     serde_json::from_str(text).map_err(|error| {
         // Tracking the path is slow, so it is done only once something is known to be wrong.
-        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text)).err();
-        Cause::InvalidPod.because(tracked.map_or_else(|| error.to_string(), |error| error.to_string()))
+        let tracked =
+            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text))
+                .err();
+        Cause::InvalidPod
+            .because(tracked.map_or_else(|| error.to_string(), |error| error.to_string()))
     })
 }

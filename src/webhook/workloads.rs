@@ -35,59 +35,108 @@ impl Workload {
     fn pod(&self) -> Pod {
         let mut pod = self.template().clone();
         let name = self.metadata.name.clone().unwrap_or_default();
-        let owner =
-            OwnerReference { kind: self.kind.clone(), name, controller: Some(true), ..OwnerReference::default() };
+        let owner = OwnerReference {
+            kind: self.kind.clone(),
+            name,
+            controller: Some(true),
+            ..OwnerReference::default()
+        };
         pod.metadata.owner_references = Some(vec![owner]);
         pod
     }
 
     fn template(&self) -> &Pod {
-        &self.spec.job_template.as_deref().unwrap_or(self).spec.template
+        &self
+            .spec
+            .job_template
+            .as_deref()
+            .unwrap_or(self)
+            .spec
+            .template
     }
 }
 
 impl Webhooks {
     pub(super) async fn mutate_workload(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
-        let (workload, before): (Workload, Option<Workload>) = (request.object()?, request.old_object()?);
-        let queue = |workload: &'_ Workload| workload.template().label(keys::QUEUE).map(str::to_owned);
+        let (workload, before): (Workload, Option<Workload>) =
+            (request.object()?, request.old_object()?);
+        let queue =
+            |workload: &'_ Workload| workload.template().label(keys::QUEUE).map(str::to_owned);
         let submitter = match (before, markers::controller(&workload.metadata)) {
             // Whoever sends it to another queue is its submitter from then on; other edits change nothing.
-            (Some(before), _) if queue(&before) == queue(&workload) => markers::recorded_identity(&before.metadata),
+            (Some(before), _) if queue(&before) == queue(&workload) => {
+                markers::recorded_identity(&before.metadata)
+            }
             (None, Some(owner)) if request.is_from(&["cronjob-controller"]) => {
                 self.lookup.submitter_of(&request.namespace, owner).await?
             }
-            _ => Some(self.mirror.lock().person(&request.user(), [&workload.metadata, &workload.template().metadata])),
+            _ => Some(self.mirror.lock().person(
+                &request.user(),
+                [&workload.metadata, &workload.template().metadata],
+            )),
         };
         let mut admitted = Admitted::default();
-        let record = submitter.as_ref().map(markers::identity_record).unwrap_or_default();
-        admitted.annotate(&workload.metadata, |key| [keys::USER, keys::GROUPS].contains(&key), &record);
+        let record = submitter
+            .as_ref()
+            .map(markers::identity_record)
+            .unwrap_or_default();
+        admitted.annotate(
+            &workload.metadata,
+            |key| [keys::USER, keys::GROUPS].contains(&key),
+            &record,
+        );
         Ok(admitted)
     }
 
-    pub(super) async fn validate_workload(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
-        let (workload, before): (Workload, Option<Workload>) = (request.object()?, request.old_object()?);
+    pub(super) async fn validate_workload(
+        &self,
+        request: &Request<'_>,
+    ) -> Result<Admitted, Refusal> {
+        let (workload, before): (Workload, Option<Workload>) =
+            (request.object()?, request.old_object()?);
         let (pod, namespace) = (workload.pod(), request.namespace.as_str());
-        self.lookup.ensure_namespace(&self.mirror, namespace).await?;
-        let reason = match self.judge_template(request, &workload, &pod, before.is_some()).await {
+        self.lookup
+            .ensure_namespace(&self.mirror, namespace)
+            .await?;
+        let reason = match self
+            .judge_template(request, &workload, &pod, before.is_some())
+            .await
+        {
             Err(Refusal::Never(reason)) => reason,
             other => return other,
         };
         // A RuntimeClass or an admission plugin may give its pods tolerations that the template does not show.
         let mut tolerant = pod.clone();
         tolerant.spec.tolerations.push(Toleration::ANY);
-        if self.judge_template(request, &workload, &tolerant, before.is_some()).await.is_ok() {
+        if self
+            .judge_template(request, &workload, &tolerant, before.is_some())
+            .await
+            .is_ok()
+        {
             return Ok(Admitted::warning(format!(
                 "unless its pods gain tolerations, yarnq will refuse them: {reason}"
             )));
         }
-        let size = |pod: &Pod| pod.request().times(pod.gang().ok().flatten().map_or(1, |(_, size)| size));
+        let size = |pod: &Pod| {
+            pod.request()
+                .times(pod.gang().ok().flatten().map_or(1, |(_, size)| size))
+        };
         // GitOps may apply a queue after its workloads, and a CronJob's Jobs come when much may have changed.
         let may_pass = match reason.cause {
             Cause::UnknownQueue | Cause::UnknownPartition | Cause::Killed => true,
-            Cause::QueueStopped | Cause::TooManyApps if workload.spec.job_template.is_some() => true,
+            Cause::QueueStopped | Cause::TooManyApps if workload.spec.job_template.is_some() => {
+                true
+            }
             _ => before.is_some_and(|before| size(&pod).fits_in(&size(before.template()))),
         };
-        if may_pass { Ok(Admitted::warning(format!("{}{reason}", super::WOULD_REFUSE))) } else { Err(reason.into()) }
+        if may_pass {
+            Ok(Admitted::warning(format!(
+                "{}{reason}",
+                super::WOULD_REFUSE
+            )))
+        } else {
+            Err(reason.into())
+        }
     }
 
     async fn judge_template(
@@ -105,10 +154,22 @@ impl Webhooks {
         }
         let who = markers::recorded_identity(&workload.metadata)
             .unwrap_or_else(|| markers::service_account_identity(namespace, pod.service_account()));
-        let tenancy = model.stamp(namespace, pod, &Creator { who, from_pod: None, by_controller: true })?.tenancy(pod);
+        let tenancy = model
+            .stamp(
+                namespace,
+                pod,
+                &Creator {
+                    who,
+                    from_pod: None,
+                    by_controller: true,
+                },
+            )?
+            .tenancy(pod);
         let demand = model.demand_of(pod, &devices?)?;
-        let applicant =
-            crate::scheduler::Applicant { continues, ..Model::applicant(namespace, pod, &tenancy, &demand, true) };
+        let applicant = crate::scheduler::Applicant {
+            continues,
+            ..Model::applicant(namespace, pod, &tenancy, &demand, true)
+        };
         Ok(self.admit(&model, request, &applicant)?)
     }
 }

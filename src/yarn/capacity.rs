@@ -36,9 +36,9 @@ struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     fn get(&self, key: &str) -> Option<&'a Property> {
-        self.prefixes
-            .iter()
-            .fold(None, |found, prefix| found.or(self.properties.get(&format!("{PREFIX}{prefix}{key}"))))
+        self.prefixes.iter().fold(None, |found, prefix| {
+            found.or(self.properties.get(&format!("{PREFIX}{prefix}{key}")))
+        })
     }
 
     fn number(&self, key: &str) -> Result<Option<f64>, Error> {
@@ -67,7 +67,12 @@ pub(super) fn read(
     draft: &mut Draft,
     notes: &mut Notes,
 ) -> Result<(), Error> {
-    let mut reader = Reader { properties, types, notes, labels: BTreeSet::new() };
+    let mut reader = Reader {
+        properties,
+        types,
+        notes,
+        labels: BTreeSet::new(),
+    };
     draft.add_root();
     let mut index = 0;
     while let Some(queue) = draft.queues.get(index) {
@@ -81,25 +86,41 @@ pub(super) fn read(
         );
         // Ambari writes a capacity of -1 for a label that does not exist.
         let shares = properties
-            .under(&format!("{PREFIX}{}.accessible-node-labels.", queue.yarn_path))
+            .under(&format!(
+                "{PREFIX}{}.accessible-node-labels.",
+                queue.yarn_path
+            ))
             .filter(|(_, share)| share.text() != "-1");
-        reader.labels.extend(shares.filter_map(|(key, _)| key.strip_suffix(".capacity")).map(String::from));
+        reader.labels.extend(
+            shares
+                .filter_map(|(key, _)| key.strip_suffix(".capacity"))
+                .map(String::from),
+        );
         if let Some(list) = keys.get("queues") {
-            draft.add_children(index, &list.list().collect::<Vec<_>>()).map_err(|problem| list.invalid(problem))?;
+            draft
+                .add_children(index, &list.list().collect::<Vec<_>>())
+                .map_err(|problem| list.invalid(problem))?;
         }
         index += 1;
     }
     let mut inherited = Vec::new();
     for index in 0..draft.queues.len() {
         let above = draft.queues[index].parent.map_or_else(
-            || Inherited { labels: reader.labels.clone(), by_priority: false },
+            || Inherited {
+                labels: reader.labels.clone(),
+                by_priority: false,
+            },
             |parent: usize| Inherited::clone(&inherited[parent]),
         );
         inherited.push(reader.queue(draft, index, &above)?);
     }
     reader.globals(draft)?;
     super::shares::compare(properties, draft, reader.notes)?;
-    draft.cluster.partitions = reader.labels.iter().map(|label| (label.clone(), Partition::default())).collect();
+    draft.cluster.partitions = reader
+        .labels
+        .iter()
+        .map(|label| (label.clone(), Partition::default()))
+        .collect();
     mappings::read(properties, draft, reader.notes)
 }
 
@@ -107,16 +128,29 @@ impl<'a> Reader<'a> {
     fn keys(&self, path: &str) -> Keys<'a> {
         Keys {
             properties: self.properties,
-            prefixes: vec![if path.is_empty() { String::new() } else { format!("{path}.") }],
+            prefixes: vec![if path.is_empty() {
+                String::new()
+            } else {
+                format!("{path}.")
+            }],
         }
     }
 
-    fn queue(&mut self, draft: &mut Draft, index: usize, above: &Inherited) -> Result<Inherited, Error> {
+    fn queue(
+        &mut self,
+        draft: &mut Draft,
+        index: usize,
+        above: &Inherited,
+    ) -> Result<Inherited, Error> {
         let queue = &mut draft.queues[index];
         let keys = self.keys(&queue.yarn_path);
-        let mut own = Inherited { labels: self.accessible(&keys, &above.labels), by_priority: above.by_priority };
+        let mut own = Inherited {
+            labels: self.accessible(&keys, &above.labels),
+            by_priority: above.by_priority,
+        };
         queue.spec.auto_create = self.auto_create(&queue.yarn_path, &own.labels)?;
-        let is_leaf = index != ROOT && queue.children.is_empty() && queue.spec.auto_create.is_none();
+        let is_leaf =
+            index != ROOT && queue.children.is_empty() && queue.spec.auto_create.is_none();
         let mut settings = self.settings(&keys, is_leaf, &own.labels, "0%")?;
         if let Some(policy) = keys.get("ordering-policy") {
             match (policy.text(), is_leaf) {
@@ -126,7 +160,10 @@ impl<'a> Reader<'a> {
                 (_, true) => self.notes.add(NoteKind::Dropped, policy, "a leaf's ordering is Fifo or Fair, and this one is now Fifo"),
             }
         }
-        if let Some(priority) = keys.get("priority").filter(|priority| priority.text() != "0") {
+        if let Some(priority) = keys
+            .get("priority")
+            .filter(|priority| priority.text() != "0")
+        {
             if above.by_priority {
                 settings.priority = priority.whole()?.try_into().ok();
             } else {
@@ -181,7 +218,9 @@ impl<'a> Reader<'a> {
                 );
             }
         }
-        settings.default_partition = keys.get("default-node-label-expression").map(|label| label.text().to_owned());
+        settings.default_partition = keys
+            .get("default-node-label-expression")
+            .map(|label| label.text().to_owned());
         if let Some(state) = keys.get("state") {
             settings.state = match state.text().to_uppercase().as_str() {
                 "RUNNING" => None,
@@ -189,26 +228,35 @@ impl<'a> Reader<'a> {
                 _ => return Err(state.invalid("is neither RUNNING nor STOPPED")),
             };
         }
-        settings.ordering =
-            keys.get("ordering-policy").filter(|policy| is_leaf && policy.text() == "fair").map(|_| Ordering::Fair);
-        (settings.submit, settings.administer) =
-            (self.access(keys.get("acl_submit_applications")), self.access(keys.get("acl_administer_queue")));
+        settings.ordering = keys
+            .get("ordering-policy")
+            .filter(|policy| is_leaf && policy.text() == "fair")
+            .map(|_| Ordering::Fair);
+        (settings.submit, settings.administer) = (
+            self.access(keys.get("acl_submit_applications")),
+            self.access(keys.get("acl_administer_queue")),
+        );
         if let Some(disabled) = keys.flag("disable_preemption")? {
             settings.preemption.get_or_insert_default().preemptible = Some(!disabled);
         }
         let (mut users, mut apps) = (Users::default(), Apps::default());
-        apps.max_running =
-            keys.whole("max-parallel-apps")?.or(self.keys("").whole("max-parallel-apps")?).and_then(values::limit);
+        apps.max_running = keys
+            .whole("max-parallel-apps")?
+            .or(self.keys("").whole("max-parallel-apps")?)
+            .and_then(values::limit);
         apps.max_lifetime = keys
             .whole("maximum-application-lifetime")?
             .filter(|seconds| *seconds >= 0)
             .map(|seconds| values::milliseconds(seconds.saturating_mul(1000)));
-        for (key, weight) in
-            keys.prefixes.iter().flat_map(|prefix| self.properties.under(&format!("{PREFIX}{prefix}user-settings.")))
-        {
+        for (key, weight) in keys.prefixes.iter().flat_map(|prefix| {
+            self.properties
+                .under(&format!("{PREFIX}{prefix}user-settings."))
+        }) {
             if let Some(user) = key.strip_suffix(".weight") {
                 weight.used.set(true);
-                users.weights.insert(user.into(), scalar(weight.number()?.max(0.000_001), ""));
+                users
+                    .weights
+                    .insert(user.into(), scalar(weight.number()?.max(0.000_001), ""));
             }
         }
         if is_leaf {
@@ -229,36 +277,58 @@ impl<'a> Reader<'a> {
     ) -> Result<(), Error> {
         let global = self.keys("");
         let either = |key| Ok::<_, Error>(keys.number(key)?.or(global.number(key)?));
-        users.minimum_percent =
-            either("minimum-user-limit-percent")?.filter(|percent| *percent < 100.0).map(|percent| scalar(percent, ""));
+        users.minimum_percent = either("minimum-user-limit-percent")?
+            .filter(|percent| *percent < 100.0)
+            .map(|percent| scalar(percent, ""));
         // A flexibly created queue has no factor by default; any other has 1, which holds a user to the guarantee.
         let flexible = unstated.ends_with('w');
-        let factor =
-            if flexible { keys.number("user-limit-factor")? } else { either("user-limit-factor")?.or(Some(1.0)) };
-        users.limit_factor = factor.filter(|factor| *factor > 0.0).map(|factor| scalar(factor.min(1_000_000.0), ""));
+        let factor = if flexible {
+            keys.number("user-limit-factor")?
+        } else {
+            either("user-limit-factor")?.or(Some(1.0))
+        };
+        users.limit_factor = factor
+            .filter(|factor| *factor > 0.0)
+            .map(|factor| scalar(factor.min(1_000_000.0), ""));
         apps.max_total = keys
             .whole("maximum-applications")?
             .and_then(values::limit)
-            .or(global.whole("global-queue-max-application")?.and_then(values::limit).filter(|most| *most > 0));
+            .or(global
+                .whole("global-queue-max-application")?
+                .and_then(values::limit)
+                .filter(|most| *most > 0));
         let share = if flexible {
             keys.number("maximum-am-resource-percent")?.or(Some(1.0))
         } else {
             either("maximum-am-resource-percent")?
         };
-        let setting = keys.get("maximum-am-resource-percent").or(global.get("maximum-am-resource-percent"));
+        let setting = keys
+            .get("maximum-am-resource-percent")
+            .or(global.get("maximum-am-resource-percent"));
         if let Some(setting) = setting.filter(|_| share.is_some_and(|share| share > 1.0)) {
-            self.notes.add(NoteKind::Warning, setting, "despite its name it is a fraction, so above 1 it is no limit");
+            self.notes.add(
+                NoteKind::Warning,
+                setting,
+                "despite its name it is a fraction, so above 1 it is no limit",
+            );
         }
         apps.max_driver_percent = Some(scalar(share.unwrap_or(0.1).clamp(0.0, 1.0) * 100.0, ""));
         Ok(())
     }
 
-    fn capacities(&mut self, keys: &Keys<'a>, prefix: &str, unstated: &str) -> Result<Capacities, Error> {
+    fn capacities(
+        &mut self,
+        keys: &Keys<'a>,
+        prefix: &str,
+        unstated: &str,
+    ) -> Result<Capacities, Error> {
         let every = |share| Quantities::from([("default".to_owned(), share)]);
         let capacity = match keys.get(&format!("{prefix}capacity")) {
             None => every((&unstated).into()),
             Some(vector) if vector.text().starts_with('[') => {
-                let mut shares = self.types.vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
+                let mut shares =
+                    self.types
+                        .vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
                 // YARN guarantees none of a type that is left out. Others, which YARN never had, are shared equally.
                 let known = self
                     .types
@@ -271,17 +341,23 @@ impl<'a> Reader<'a> {
                 shares
             }
             Some(share) => every(match share.text().strip_suffix('w') {
-                Some(weight) => scalar(values::number(weight).map_err(|problem| share.invalid(problem))?, "w"),
+                Some(weight) => scalar(
+                    values::number(weight).map_err(|problem| share.invalid(problem))?,
+                    "w",
+                ),
                 None => scalar(percent(share)?.unwrap_or(0.0), "%"),
             }),
         };
         let max_capacity = match keys.get(&format!("{prefix}maximum-capacity")) {
             Some(vector) if vector.text().starts_with('[') => {
-                let mut ceilings = self.types.vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
+                let mut ceilings =
+                    self.types
+                        .vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
                 // In a vector, a ceiling of no memory or no cores stands for the parent's.
                 let legacy = self.keys("").flag("legacy-queue-mode.enabled")? != Some(false);
-                ceilings
-                    .retain(|name, ceiling| ceiling.0.trim_end_matches('%') != "0" || (legacy && name.contains('/')));
+                ceilings.retain(|name, ceiling| {
+                    ceiling.0.trim_end_matches('%') != "0" || (legacy && name.contains('/'))
+                });
                 self.note_omissions(vector, &ceilings);
                 ceilings
             }
@@ -291,29 +367,55 @@ impl<'a> Reader<'a> {
                 .unwrap_or_default(),
             None => Quantities::new(),
         };
-        Ok(Capacities { capacity, max_capacity })
+        Ok(Capacities {
+            capacity,
+            max_capacity,
+        })
     }
 
     fn max_allocation(&mut self, keys: &Keys<'a>) -> Result<Quantities, Error> {
-        let older = [("maximum-allocation-mb", "memory-mb"), ("maximum-allocation-vcores", "vcores")];
-        let older =
-            older.into_iter().filter_map(|(key, name)| Some((keys.get(key).filter(|most| most.text() != "-1")?, name)));
+        let older = [
+            ("maximum-allocation-mb", "memory-mb"),
+            ("maximum-allocation-vcores", "vcores"),
+        ];
+        let older = older.into_iter().filter_map(|(key, name)| {
+            Some((keys.get(key).filter(|most| most.text() != "-1")?, name))
+        });
         let Some(vector) = keys.get("maximum-allocation") else {
             let each = older.map(|(most, name)| {
-                self.types.vector(&format!("{name}={}", most.text()), Gigabyte::Binary, most, self.notes)
+                self.types.vector(
+                    &format!("{name}={}", most.text()),
+                    Gigabyte::Binary,
+                    most,
+                    self.notes,
+                )
             });
-            return Ok(each.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect());
+            return Ok(each
+                .collect::<Result<Vec<_>, _>>()?
+                .into_iter()
+                .flatten()
+                .collect());
         };
         older.for_each(|(ignored, _)| {
-            self.notes.add(NoteKind::Dropped, ignored, "YARN ignored it too, since maximum-allocation is set");
+            self.notes.add(
+                NoteKind::Dropped,
+                ignored,
+                "YARN ignored it too, since maximum-allocation is set",
+            );
         });
-        let most = self.types.vector(vector.text(), Gigabyte::Binary, vector, self.notes)?;
+        let most = self
+            .types
+            .vector(vector.text(), Gigabyte::Binary, vector, self.notes)?;
         self.note_omissions(vector, &most);
         Ok(most)
     }
 
     fn note_omissions(&mut self, setting: &Property, limits: &Quantities) {
-        let omitted: Vec<_> = self.types.custom().filter(|name| !limits.contains_key(*name)).collect();
+        let omitted: Vec<_> = self
+            .types
+            .custom()
+            .filter(|name| !limits.contains_key(*name))
+            .collect();
         if !omitted.is_empty() {
             let text = format!(
                 "it leaves out {}, which YARN read as a limit of 0; here that limit is inherited. Write 0 to ban it",
@@ -325,11 +427,18 @@ impl<'a> Reader<'a> {
 
     fn access(&mut self, list: Option<&Property>) -> Option<Access> {
         let (access, doubt) = values::access(&list?.value);
-        doubt.into_iter().zip(list).for_each(|(doubt, list)| self.notes.add(NoteKind::Warning, list, doubt));
+        doubt
+            .into_iter()
+            .zip(list)
+            .for_each(|(doubt, list)| self.notes.add(NoteKind::Warning, list, doubt));
         Some(access)
     }
 
-    fn auto_create(&mut self, path: &str, labels: &BTreeSet<String>) -> Result<Option<AutoCreate>, Error> {
+    fn auto_create(
+        &mut self,
+        path: &str,
+        labels: &BTreeSet<String>,
+    ) -> Result<Option<AutoCreate>, Error> {
         let keys = self.keys(path);
         let (flexible, legacy) = (
             keys.flag("auto-queue-creation-v2.enabled")? == Some(true),
@@ -338,26 +447,51 @@ impl<'a> Reader<'a> {
         let (feature, templates, unstated) = match (flexible, legacy) {
             (true, _) => (
                 "auto-queue-creation-v2",
-                &["auto-queue-creation-v2.leaf-template", "auto-queue-creation-v2.template"][..],
+                &[
+                    "auto-queue-creation-v2.leaf-template",
+                    "auto-queue-creation-v2.template",
+                ][..],
                 "1w",
             ),
-            (_, true) => ("auto-create-child-queue", &["leaf-queue-template"][..], "0%"),
+            (_, true) => (
+                "auto-create-child-queue",
+                &["leaf-queue-template"][..],
+                "0%",
+            ),
             _ => return Ok(None),
         };
-        let wildcard = crate::queues::path::parent(path).map(|parent| format!("{parent}.*")).filter(|_| flexible);
+        let wildcard = crate::queues::path::parent(path)
+            .map(|parent| format!("{parent}.*"))
+            .filter(|_| flexible);
         let prefixes = [Some(path), wildcard.as_deref()]
             .into_iter()
             .flatten()
-            .flat_map(|path| templates.iter().map(move |template| format!("{path}.{template}.")));
-        let template = Keys { properties: self.properties, prefixes: prefixes.collect() };
-        let expiry = self.keys("").whole("auto-queue-creation-v2.queue-expiration-time")?;
+            .flat_map(|path| {
+                templates
+                    .iter()
+                    .map(move |template| format!("{path}.{template}."))
+            });
+        let template = Keys {
+            properties: self.properties,
+            prefixes: prefixes.collect(),
+        };
+        let expiry = self
+            .keys("")
+            .whole("auto-queue-creation-v2.queue-expiration-time")?;
         Ok(Some(AutoCreate {
-            template: Some(self.settings(&template, true, &self.accessible(&template, labels), unstated)?),
+            template: Some(self.settings(
+                &template,
+                true,
+                &self.accessible(&template, labels),
+                unstated,
+            )?),
             max_queues: keys
                 .whole(&format!("{feature}.max-queues"))?
                 .and_then(values::limit)
                 .map(|most| most.min(20_000)),
-            remove_after: expiry.filter(|_| flexible).map(|seconds| values::milliseconds(seconds.saturating_mul(1000))),
+            remove_after: expiry
+                .filter(|_| flexible)
+                .map(|seconds| values::milliseconds(seconds.saturating_mul(1000))),
         }))
     }
 
@@ -366,16 +500,34 @@ impl<'a> Reader<'a> {
         if let Some(most) = keys.whole("maximum-applications")?.and_then(values::limit) {
             root.apps.get_or_insert_default().max_total = Some(most);
         }
-        if let Some(most) = keys.whole("user.max-parallel-apps")?.and_then(values::limit) {
+        if let Some(most) = keys
+            .whole("user.max-parallel-apps")?
+            .and_then(values::limit)
+        {
             root.users.get_or_insert_default().max_running_apps = Some(most);
         }
-        if self.properties.flag("yarn.resourcemanager.scheduler.monitor.enable")? == Some(true) {
-            let observes =
-                self.properties.flag("yarn.resourcemanager.monitor.capacity.preemption.observe_only")? == Some(true);
-            let wait = self.properties.get("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill");
+        if self
+            .properties
+            .flag("yarn.resourcemanager.scheduler.monitor.enable")?
+            == Some(true)
+        {
+            let observes = self
+                .properties
+                .flag("yarn.resourcemanager.monitor.capacity.preemption.observe_only")?
+                == Some(true);
+            let wait = self
+                .properties
+                .get("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill");
             let preemption = root.preemption.get_or_insert_default();
-            preemption.reclaim = Some(if observes { Reclaim::Observe } else { Reclaim::Enabled });
-            preemption.after = wait.map(Property::whole).transpose()?.map(values::milliseconds);
+            preemption.reclaim = Some(if observes {
+                Reclaim::Observe
+            } else {
+                Reclaim::Enabled
+            });
+            preemption.after = wait
+                .map(Property::whole)
+                .transpose()?
+                .map(values::milliseconds);
             self.notes.add(
                 NoteKind::Warning,
                 "preemption",
@@ -387,7 +539,11 @@ impl<'a> Reader<'a> {
             .is_none_or(|calculator| !calculator.text().ends_with("DominantResourceCalculator"))
         {
             let text = "it counted only memory; here CPU and every other resource count too";
-            self.notes.add(NoteKind::Warning, format!("{PREFIX}resource-calculator"), text);
+            self.notes.add(
+                NoteKind::Warning,
+                format!("{PREFIX}resource-calculator"),
+                text,
+            );
         }
         Ok(())
     }
@@ -395,7 +551,9 @@ impl<'a> Reader<'a> {
 
 /// `None` for -1, which means unset.
 fn percent(property: &Property) -> Result<Option<f64>, Error> {
-    match values::number(property.text().trim_end_matches('%')).map_err(|problem| property.invalid(problem))? {
+    match values::number(property.text().trim_end_matches('%'))
+        .map_err(|problem| property.invalid(problem))?
+    {
         -1.0 => Ok(None),
         percent if (0.0..=100.0).contains(&percent) => Ok(Some(percent)),
         percent => Err(property.invalid(format!("{percent} is not a percentage from 0 to 100"))),

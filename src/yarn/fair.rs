@@ -34,32 +34,48 @@ pub(super) fn read(
     notes: &mut Notes,
 ) -> Result<(), Error> {
     let flag = |key: &str| properties.flag(&format!("{PREFIX}{key}"));
-    let mut reader = Reader { file, types, draft, notes, preempts: flag("preemption")? == Some(true) };
+    let mut reader = Reader {
+        file,
+        types,
+        draft,
+        notes,
+        preempts: flag("preemption")? == Some(true),
+    };
     reader.draft.add_root();
     let mut top: Vec<_> = queues_in(file).collect();
     let root = top
         .iter()
-        .position(|queue| queue.attribute("name").is_some_and(|name| name.trim().eq_ignore_ascii_case("root")))
+        .position(|queue| {
+            queue
+                .attribute("name")
+                .is_some_and(|name| name.trim().eq_ignore_ascii_case("root"))
+        })
         .map(|index| top.remove(index));
     top.extend(root.into_iter().flat_map(queues_in));
     reader.defaults()?;
-    root.into_iter().try_for_each(|root| reader.queue(ROOT, root))?;
+    root.into_iter()
+        .try_for_each(|root| reader.queue(ROOT, root))?;
     reader.children(ROOT, &top)?;
     match file.child("queuePlacementPolicy") {
-        Some(policy) => policy.children.iter().try_for_each(|rule| reader.rule(rule))?,
+        Some(policy) => policy
+            .children
+            .iter()
+            .try_for_each(|rule| reader.rule(rule))?,
         None => reader.default_policy(
             flag("allow-undeclared-pools")? != Some(false),
             flag("user-as-default-queue")? != Some(false),
         ),
     }
-    let text =
-        "a guarantee is the steady fair share, by weight; an idle queue's part is lent out in the same proportions";
+    let text = "a guarantee is the steady fair share, by weight; an idle queue's part is lent out in the same proportions";
     reader.notes.add(NoteKind::Warning, "fair shares", text);
     Ok(())
 }
 
 fn queues_in(parent: &Element) -> impl Iterator<Item = &Element> {
-    parent.children.iter().filter(|child| child.name == "queue" || child.name == "pool")
+    parent
+        .children
+        .iter()
+        .filter(|child| child.name == "queue" || child.name == "pool")
 }
 
 fn subject(element: &Element) -> String {
@@ -71,11 +87,12 @@ fn number(element: &Element) -> Result<f64, Error> {
 }
 
 fn whole(element: &Element) -> Result<i64, Error> {
-    element
-        .text
-        .trim()
-        .parse()
-        .map_err(|_| Error::Invalid(subject(element), format!("{:?} is not a whole number", element.text.trim())))
+    element.text.trim().parse().map_err(|_| {
+        Error::Invalid(
+            subject(element),
+            format!("{:?} is not a whole number", element.text.trim()),
+        )
+    })
 }
 
 impl Reader<'_> {
@@ -98,7 +115,11 @@ impl Reader<'_> {
         }
         for element in &self.file.children {
             match element.name.as_str() {
-                "queue" | "pool" | "queuePlacementPolicy" | "queueMaxAppsDefault" | "queueMaxResourcesDefault" => {}
+                "queue"
+                | "pool"
+                | "queuePlacementPolicy"
+                | "queueMaxAppsDefault"
+                | "queueMaxResourcesDefault" => {}
                 "defaultQueueSchedulingPolicy" | "defaultQueueSchedulingMode" => {
                     self.setting(ROOT, "schedulingPolicy", element)?;
                 }
@@ -109,7 +130,10 @@ impl Reader<'_> {
                     self.setting(ROOT, "fairSharePreemptionTimeout", element)?;
                 }
                 "userMaxAppsDefault" => {
-                    self.settings(ROOT).users.get_or_insert_default().max_running_apps = values::limit(whole(element)?);
+                    self.settings(ROOT)
+                        .users
+                        .get_or_insert_default()
+                        .max_running_apps = values::limit(whole(element)?);
                 }
                 "user" => {
                     let text = format!(
@@ -118,28 +142,45 @@ impl Reader<'_> {
                     );
                     self.notes.add(NoteKind::Dropped, subject(element), text);
                 }
-                "defaultFairSharePreemptionThreshold" => self.setting(ROOT, "fairSharePreemptionThreshold", element)?,
-                _ => self.notes.add(NoteKind::Dropped, subject(element), "yarnq has no such setting"),
+                "defaultFairSharePreemptionThreshold" => {
+                    self.setting(ROOT, "fairSharePreemptionThreshold", element)?
+                }
+                _ => self.notes.add(
+                    NoteKind::Dropped,
+                    subject(element),
+                    "yarnq has no such setting",
+                ),
             }
         }
         Ok(())
     }
 
     fn children(&mut self, parent: usize, elements: &[&Element]) -> Result<(), Error> {
-        let names = elements
-            .iter()
-            .map(|queue| queue.attribute("name").map(str::trim).ok_or_else(|| queue.invalid("a queue has no name")));
+        let names = elements.iter().map(|queue| {
+            queue
+                .attribute("name")
+                .map(str::trim)
+                .ok_or_else(|| queue.invalid("a queue has no name"))
+        });
         let mut names: Vec<_> = names.collect::<Result<_, _>>()?;
         // The FairScheduler always has this queue.
         names.extend((parent == ROOT && !names.contains(&"default")).then_some("default"));
         let place = elements.first().copied().unwrap_or(self.file);
-        for (position, index) in
-            self.draft.add_children(parent, &names).map_err(|problem| place.invalid(problem))?.into_iter().enumerate()
+        for (position, index) in self
+            .draft
+            .add_children(parent, &names)
+            .map_err(|problem| place.invalid(problem))?
+            .into_iter()
+            .enumerate()
         {
-            for (name, default) in
-                [("maxRunningApps", "queueMaxAppsDefault"), ("maxResources", "queueMaxResourcesDefault")]
-            {
-                self.file.child(default).into_iter().try_for_each(|default| self.setting(index, name, default))?;
+            for (name, default) in [
+                ("maxRunningApps", "queueMaxAppsDefault"),
+                ("maxResources", "queueMaxResourcesDefault"),
+            ] {
+                self.file
+                    .child(default)
+                    .into_iter()
+                    .try_for_each(|default| self.setting(index, name, default))?;
             }
             if let Some(element) = elements.get(position) {
                 self.children(index, &queues_in(element).collect::<Vec<_>>())?;
@@ -150,7 +191,10 @@ impl Reader<'_> {
     }
 
     fn queue(&mut self, index: usize, element: &Element) -> Result<(), Error> {
-        element.children.iter().try_for_each(|setting| self.setting(index, &setting.name, setting))?;
+        element
+            .children
+            .iter()
+            .try_for_each(|setting| self.setting(index, &setting.name, setting))?;
         if element.attribute("type") == Some("parent") && queues_in(element).next().is_none() {
             self.auto_create(index);
         }
@@ -172,8 +216,10 @@ impl Reader<'_> {
                 "a guarantee is a weight or a quantity, not the larger of the two, and the weight was kept; to keep this instead, write it in spec.capacity",
             ),
             "maxResources" => {
-                let ceiling =
-                    self.resources(element, index != ROOT && self.draft.queues[index].parent != Some(ROOT))?;
+                let ceiling = self.resources(
+                    element,
+                    index != ROOT && self.draft.queues[index].parent != Some(ROOT),
+                )?;
                 if ceiling.get("cpu").is_some_and(|cores| cores.0 == "0") {
                     self.notes.add(
                         NoteKind::Warning,
@@ -185,28 +231,51 @@ impl Reader<'_> {
             }
             "maxChildResources" => {
                 let ceiling = self.resources(element, index != ROOT)?;
-                self.auto_create(index).template.get_or_insert_default().capacities.max_capacity = ceiling;
+                self.auto_create(index)
+                    .template
+                    .get_or_insert_default()
+                    .capacities
+                    .max_capacity = ceiling;
             }
-            "maxContainerAllocation" => self.settings(index).max_allocation = self.resources(element, false)?,
+            "maxContainerAllocation" => {
+                self.settings(index).max_allocation = self.resources(element, false)?
+            }
             "maxRunningApps" => {
-                self.settings(index).apps.get_or_insert_default().max_running = values::limit(whole(element)?);
+                self.settings(index)
+                    .apps
+                    .get_or_insert_default()
+                    .max_running = values::limit(whole(element)?);
             }
             "maxAMShare" => {
-                let share = Some(number(element)?).filter(|share| (0.0..=1.0).contains(share)).unwrap_or(1.0);
-                self.settings(index).apps.get_or_insert_default().max_driver_percent = Some(scalar(share * 100.0, ""));
+                let share = Some(number(element)?)
+                    .filter(|share| (0.0..=1.0).contains(share))
+                    .unwrap_or(1.0);
+                self.settings(index)
+                    .apps
+                    .get_or_insert_default()
+                    .max_driver_percent = Some(scalar(share * 100.0, ""));
             }
             "schedulingPolicy" | "schedulingMode" => {
                 let ordering = match element.text.trim().to_lowercase().as_str() {
-                    "fifo" if index != ROOT || element.name.starts_with("default") => Ordering::Fifo,
-                    "fair" | "drf" if is_parent && !element.name.starts_with("default") => return Ok(()),
+                    "fifo" if index != ROOT || element.name.starts_with("default") => {
+                        Ordering::Fifo
+                    }
+                    "fair" | "drf" if is_parent && !element.name.starts_with("default") => {
+                        return Ok(());
+                    }
                     "fair" | "drf" => Ordering::Fair,
                     _ => {
                         drop("the ordering is Fifo or Fair");
                         return Ok(());
                     }
                 };
-                let inherited = self.draft.queues[ROOT].spec.settings.ordering.filter(|_| index != ROOT);
-                self.settings(index).ordering = Some(ordering).filter(|ordering| Some(*ordering) != inherited);
+                let inherited = self.draft.queues[ROOT]
+                    .spec
+                    .settings
+                    .ordering
+                    .filter(|_| index != ROOT);
+                self.settings(index).ordering =
+                    Some(ordering).filter(|ordering| Some(*ordering) != inherited);
             }
             "aclSubmitApps" | "aclAdministerApps" => {
                 let (access, doubt) = values::access(&element.text);
@@ -214,11 +283,17 @@ impl Reader<'_> {
                     self.notes.add(NoteKind::Warning, subject(element), doubt);
                 }
                 let settings = self.settings(index);
-                *if name == "aclSubmitApps" { &mut settings.submit } else { &mut settings.administer } = Some(access);
+                *if name == "aclSubmitApps" {
+                    &mut settings.submit
+                } else {
+                    &mut settings.administer
+                } = Some(access);
             }
             "allowPreemptionFrom" => {
-                self.settings(index).preemption.get_or_insert_default().preemptible =
-                    Some(element.text.trim().eq_ignore_ascii_case("true"));
+                self.settings(index)
+                    .preemption
+                    .get_or_insert_default()
+                    .preemptible = Some(element.text.trim().eq_ignore_ascii_case("true"));
             }
             "fairSharePreemptionTimeout" | "minSharePreemptionTimeout" => {
                 let (after, reclaim) = (
@@ -227,11 +302,18 @@ impl Reader<'_> {
                 );
                 let preemption = self.settings(index).preemption.get_or_insert_default();
                 let timeouts = [preemption.after.take(), Some(after)].into_iter().flatten();
-                (preemption.reclaim, preemption.after) =
-                    (reclaim, timeouts.min_by_key(|after| crate::api::parse_duration(after).ok()));
+                (preemption.reclaim, preemption.after) = (
+                    reclaim,
+                    timeouts.min_by_key(|after| crate::api::parse_duration(after).ok()),
+                );
             }
-            "fairSharePreemptionThreshold" => drop("a queue may take room back whenever it is below its guarantee"),
-            "reservation" | "aclSubmitReservations" | "aclListReservations" | "aclAdministerReservations" => {
+            "fairSharePreemptionThreshold" => {
+                drop("a queue may take room back whenever it is below its guarantee")
+            }
+            "reservation"
+            | "aclSubmitReservations"
+            | "aclListReservations"
+            | "aclAdministerReservations" => {
                 drop("there are no advance reservations; a ContainerAsk holds room from now on");
             }
             _ => {
@@ -248,7 +330,10 @@ impl Reader<'_> {
                     "aclAdministerApps",
                     "allowPreemptionFrom",
                 ];
-                drop(&format!("the FairScheduler ignores it too{}", super::leftovers::suggestion(name, &known)));
+                drop(&format!(
+                    "the FairScheduler ignores it too{}",
+                    super::leftovers::suggestion(name, &known)
+                ));
             }
         }
         Ok(())
@@ -269,29 +354,46 @@ impl Reader<'_> {
             .replace("vcores", " vcores,")
             .replace("% memory", "% memory-mb,")
             .replace("cpu", " vcores,");
-        let entries = older.split(',').filter(|entry| !entry.trim().is_empty()).map(|entry| {
-            match entry.trim().rsplit_once(' ') {
+        let entries = older
+            .split(',')
+            .filter(|entry| !entry.trim().is_empty())
+            .map(|entry| match entry.trim().rsplit_once(' ') {
                 Some((amount, name)) => format!("{name}={}", amount.trim()),
                 None => entry.trim().into(),
-            }
-        });
-        let vector = if text.contains('=') { text.into() } else { entries.collect::<Vec<_>>().join(",") };
-        self.types.vector(&vector, Gigabyte::Decimal, &subject(element), self.notes)
+            });
+        let vector = if text.contains('=') {
+            text.into()
+        } else {
+            entries.collect::<Vec<_>>().join(",")
+        };
+        self.types
+            .vector(&vector, Gigabyte::Decimal, &subject(element), self.notes)
     }
 
     fn auto_create(&mut self, index: usize) -> &mut AutoCreate {
-        let most = self.file.child("queueMaxAppsDefault").and_then(|default| values::limit(whole(default).ok()?));
-        let ceiling =
-            self.file.child("queueMaxResourcesDefault").and_then(|default| self.resources(default, false).ok());
-        self.draft.queues[index].spec.auto_create.get_or_insert_with(|| {
-            let mut template = Settings::default();
-            template.capacities.max_capacity = ceiling.unwrap_or_default();
-            template.apps = most.map(|most| crate::api::queue::Apps { max_running: Some(most), ..Default::default() });
-            AutoCreate {
-                template: Some(template).filter(|template| *template != Settings::default()),
-                ..AutoCreate::default()
-            }
-        })
+        let most = self
+            .file
+            .child("queueMaxAppsDefault")
+            .and_then(|default| values::limit(whole(default).ok()?));
+        let ceiling = self
+            .file
+            .child("queueMaxResourcesDefault")
+            .and_then(|default| self.resources(default, false).ok());
+        self.draft.queues[index]
+            .spec
+            .auto_create
+            .get_or_insert_with(|| {
+                let mut template = Settings::default();
+                template.capacities.max_capacity = ceiling.unwrap_or_default();
+                template.apps = most.map(|most| crate::api::queue::Apps {
+                    max_running: Some(most),
+                    ..Default::default()
+                });
+                AutoCreate {
+                    template: Some(template).filter(|template| *template != Settings::default()),
+                    ..AutoCreate::default()
+                }
+            })
     }
 
     fn add_rule(&mut self, queue: Option<String>, creates: bool) {
@@ -320,22 +422,34 @@ impl Reader<'_> {
     fn rule(&mut self, rule: &Element) -> Result<(), Error> {
         let name = rule.attribute("name").unwrap_or_default();
         let creates = name != "secondaryGroupExistingQueue"
-            && rule.attribute("create").is_none_or(|create| create.trim() != "false");
+            && rule
+                .attribute("create")
+                .is_none_or(|create| create.trim() != "false");
         let (target, parent) = match name {
             "reject" => (None, None),
             "specified" => (Some("{specified}".into()), Some("root".into())),
             "user" => (Some("root.{user}".into()), Some("root".into())),
             "nestedUserQueue" => {
-                let inner = rule.child("rule").ok_or_else(|| rule.invalid("nestedUserQueue has no rule inside it"))?;
+                let inner = rule
+                    .child("rule")
+                    .ok_or_else(|| rule.invalid("nestedUserQueue has no rule inside it"))?;
                 let parent = self.queue_of(inner)?;
                 (Some(format!("{parent}.{{user}}")), Some(parent))
             }
-            _ => (Some(self.queue_of(rule)?), (name == "primaryGroup").then(|| "root".into())),
+            _ => (
+                Some(self.queue_of(rule)?),
+                (name == "primaryGroup").then(|| "root".into()),
+            ),
         };
-        match parent
-            .filter(|_| creates)
-            .map(|parent| (self.draft.queues.iter().position(|queue| queue.path == parent), parent))
-        {
+        match parent.filter(|_| creates).map(|parent| {
+            (
+                self.draft
+                    .queues
+                    .iter()
+                    .position(|queue| queue.path == parent),
+                parent,
+            )
+        }) {
             Some((Some(index), _)) => drop(self.auto_create(index)),
             Some((None, parent)) => self.notes.add(
                 NoteKind::Dropped,
@@ -374,7 +488,9 @@ impl Reader<'_> {
                     |index| self.draft.queues[index].path.clone(),
                 ))
             }
-            other => Err(rule.invalid(format!("{other:?} is not a placement rule that can stand here"))),
+            other => Err(rule.invalid(format!(
+                "{other:?} is not a placement rule that can stand here"
+            ))),
         }
     }
 }

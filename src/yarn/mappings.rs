@@ -39,32 +39,56 @@ struct Reader<'a> {
     default: String,
 }
 
-pub(super) fn read(properties: &Properties, draft: &mut Draft, notes: &mut Notes) -> Result<(), Error> {
+pub(super) fn read(
+    properties: &Properties,
+    draft: &mut Draft,
+    notes: &mut Notes,
+) -> Result<(), Error> {
     let get = |key: &str| properties.get(&format!("{PREFIX}{key}"));
-    let overrides = get("queue-mappings-override.enable").map(Property::flag).transpose()? == Some(true);
-    let mut reader = Reader { draft, notes, overrides, creates: true, default: "{default}".into() };
+    let overrides = get("queue-mappings-override.enable")
+        .map(Property::flag)
+        .transpose()?
+        == Some(true);
+    let mut reader = Reader {
+        draft,
+        notes,
+        overrides,
+        creates: true,
+        default: "{default}".into(),
+    };
     if get("mapping-rule-format").is_some_and(|format| format.text().eq_ignore_ascii_case("json")) {
         let (inline, file) = (get("mapping-rule-json"), get("mapping-rule-json-file"));
-        let Some(source) = inline.or(file) else { return Ok(()) };
+        let Some(source) = inline.or(file) else {
+            return Ok(());
+        };
         let text = match inline {
             Some(inline) => inline.value.clone(),
-            None => std::fs::read_to_string(source.text())
-                .map_err(|error| source.invalid(format!("cannot read {}: {error}", source.text())))?,
+            None => std::fs::read_to_string(source.text()).map_err(|error| {
+                source.invalid(format!("cannot read {}: {error}", source.text()))
+            })?,
         };
-        let JsonRules { rules } =
-            serde_json::from_str(&text).map_err(|error| source.invalid(format!("broken JSON: {error}")))?;
+        let JsonRules { rules } = serde_json::from_str(&text)
+            .map_err(|error| source.invalid(format!("broken JSON: {error}")))?;
         return rules.iter().try_for_each(|rule| reader.json(rule, source));
     }
-    for source in
-        get("queue-mappings").into_iter().chain(properties.get("yarn.scheduler.queue-placement-rules.app-name"))
+    for source in get("queue-mappings")
+        .into_iter()
+        .chain(properties.get("yarn.scheduler.queue-placement-rules.app-name"))
     {
         for mapping in source.list() {
-            let (kind, matches, target) = match mapping.split(':').map(str::trim).collect::<Vec<_>>()[..] {
-                ["u", user, target] => ("user", user, target),
-                ["g", group, target] => ("group", group, target),
-                [app, target] if source.name.ends_with("app-name") => ("application", app, target),
-                _ => return Err(source.invalid(format!("{mapping:?} is neither u:USER:QUEUE nor g:GROUP:QUEUE"))),
-            };
+            let (kind, matches, target) =
+                match mapping.split(':').map(str::trim).collect::<Vec<_>>()[..] {
+                    ["u", user, target] => ("user", user, target),
+                    ["g", group, target] => ("group", group, target),
+                    [app, target] if source.name.ends_with("app-name") => {
+                        ("application", app, target)
+                    }
+                    _ => {
+                        return Err(source.invalid(format!(
+                            "{mapping:?} is neither u:USER:QUEUE nor g:GROUP:QUEUE"
+                        )));
+                    }
+                };
             reader.add(kind, matches, Some(target), "placeDefault", source)?;
         }
     }
@@ -74,10 +98,14 @@ pub(super) fn read(properties: &Properties, draft: &mut Draft, notes: &mut Notes
 impl Reader<'_> {
     fn json(&mut self, rule: &JsonRule, source: &Property) -> Result<(), Error> {
         let under_parent = |ending: &str| {
-            rule.parent_queue.as_ref().map_or_else(|| ending.into(), |parent| format!("{parent}.{ending}"))
+            rule.parent_queue
+                .as_ref()
+                .map_or_else(|| ending.into(), |parent| format!("{parent}.{ending}"))
         };
         let needed = |field: &Option<String>, name| {
-            field.clone().ok_or_else(|| source.invalid(format!("policy {} needs {name}", rule.policy)))
+            field
+                .clone()
+                .ok_or_else(|| source.invalid(format!("policy {} needs {name}", rule.policy)))
         };
         let target = match rule.policy.as_str() {
             "reject" => return self.add(&rule.kind, &rule.matches, None, "reject", source),
@@ -104,7 +132,9 @@ impl Reader<'_> {
         };
         let fallback = rule.fallback_result.as_deref().unwrap_or("skip");
         if !["skip", "placeDefault", "reject"].contains(&fallback) {
-            return Err(source.invalid(format!("fallbackResult {fallback:?} is not skip, placeDefault or reject")));
+            return Err(source.invalid(format!(
+                "fallbackResult {fallback:?} is not skip, placeDefault or reject"
+            )));
         }
         self.creates = rule.create != Some(false);
         self.add(&rule.kind, &rule.matches, Some(&target), fallback, source)
@@ -136,17 +166,28 @@ impl Reader<'_> {
             queue,
             otherwise: rejects.then_some(Otherwise::Reject),
         };
-        let fallback_rule = (fallback == "placeDefault" && !certain).then(|| rule(Some(self.default.clone()), false));
+        let fallback_rule = (fallback == "placeDefault" && !certain)
+            .then(|| rule(Some(self.default.clone()), false));
         let rules = &mut self.draft.cluster.placement_rules;
-        for new in [rule(queue, fallback == "reject")].into_iter().chain(fallback_rule) {
+        for new in [rule(queue, fallback == "reject")]
+            .into_iter()
+            .chain(fallback_rule)
+        {
             // A run of users who all go to one queue reads better as one rule.
             match rules.last_mut() {
                 Some(last)
-                    if PlacementRule { matcher: new.matcher.clone(), ..last.clone() } == new
+                    if PlacementRule {
+                        matcher: new.matcher.clone(),
+                        ..last.clone()
+                    } == new
                         && only_users(last)
                         && only_users(&new) =>
                 {
-                    last.matcher.get_or_insert_default().who.users.push(matches.into());
+                    last.matcher
+                        .get_or_insert_default()
+                        .who
+                        .users
+                        .push(matches.into());
                 }
                 _ => rules.push(new),
             }
@@ -162,8 +203,11 @@ impl Reader<'_> {
                 "Kubernetes has no primary group, so {group} is the first of the user's groups that gives a queue",
             );
         }
-        let (fixed, variable) =
-            target.split_at(target.find('%').map_or(target.len(), |at| target[..at].rfind('.').unwrap_or(0)));
+        let (fixed, variable) = target.split_at(
+            target
+                .find('%')
+                .map_or(target.len(), |at| target[..at].rfind('.').unwrap_or(0)),
+        );
         let start = match self.draft.find(fixed) {
             Some(found) => self.draft.queues[found].path.clone(),
             None if fixed.is_empty() => String::new(),
@@ -175,7 +219,11 @@ impl Reader<'_> {
                     .filter(|parent| parent.spec.auto_create.is_some())
                     .map(|parent| format!("{}.{}", parent.path, crate::queues::path::leaf(fixed)));
                 created.unwrap_or_else(|| {
-                    self.notes.add(NoteKind::Warning, source, format!("it maps to {fixed}, which is not a queue"));
+                    self.notes.add(
+                        NoteKind::Warning,
+                        source,
+                        format!("it maps to {fixed}, which is not a queue"),
+                    );
                     fixed.into()
                 })
             }
@@ -195,10 +243,16 @@ impl Reader<'_> {
             ("%specified", "{specified}"),
             ("%default", &self.default),
         ];
-        variables.iter().fold(start + variable, |target, (theirs, ours)| target.replace(theirs, ours))
+        variables
+            .iter()
+            .fold(start + variable, |target, (theirs, ours)| {
+                target.replace(theirs, ours)
+            })
     }
 }
 
 fn only_users(rule: &PlacementRule) -> bool {
-    rule.matcher.as_ref().is_some_and(|matcher| !matcher.who.users.is_empty())
+    rule.matcher
+        .as_ref()
+        .is_some_and(|matcher| !matcher.who.users.is_empty())
 }

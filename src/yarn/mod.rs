@@ -68,7 +68,11 @@ struct Notes(Vec<Note>);
 
 impl Notes {
     fn add(&mut self, kind: NoteKind, subject: impl fmt::Display, text: impl Into<String>) {
-        self.0.push(Note { kind, subject: subject.to_string(), text: text.into() });
+        self.0.push(Note {
+            kind,
+            subject: subject.to_string(),
+            text: text.into(),
+        });
     }
 }
 
@@ -106,27 +110,46 @@ pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
     let mut draft = draft::Draft::new();
     let class = properties.get("yarn.resourcemanager.scheduler.class");
     let has_capacity = properties.has_under(capacity::PREFIX);
-    let fair =
-        class.is_some_and(|class| class.value.contains("FairScheduler")) || (!has_capacity && !allocations.is_empty());
+    let fair = class.is_some_and(|class| class.value.contains("FairScheduler"))
+        || (!has_capacity && !allocations.is_empty());
     let mut types = resource_types::Types::read(&properties, fair, &mut notes)?;
     if class.is_some_and(|class| class.value.contains("FifoScheduler")) {
-        notes.add(NoteKind::Warning, "FifoScheduler", "it has no queues, so any queue settings here were not in use");
+        notes.add(
+            NoteKind::Warning,
+            "FifoScheduler",
+            "it has no queues, so any queue settings here were not in use",
+        );
     }
     if fair {
         let file = properties
             .get(&format!("{}allocation.file", fair::PREFIX))
             .map_or("fair-scheduler.xml", |file| file.text());
         let name = |path: &str| Path::new(path).file_name().map(ToOwned::to_owned);
-        allocations.sort_by_key(|each| each.place.rsplit_once(':').and_then(|(path, _)| name(path)) != name(file));
-        let missing =
-            || Error::Invalid(file.into(), "the FairScheduler is in use, so pass this allocation file too".into());
-        fair::read(allocations.first().ok_or_else(missing)?, &properties, &mut types, &mut draft, &mut notes)?;
+        allocations.sort_by_key(|each| {
+            each.place.rsplit_once(':').and_then(|(path, _)| name(path)) != name(file)
+        });
+        let missing = || {
+            Error::Invalid(
+                file.into(),
+                "the FairScheduler is in use, so pass this allocation file too".into(),
+            )
+        };
+        fair::read(
+            allocations.first().ok_or_else(missing)?,
+            &properties,
+            &mut types,
+            &mut draft,
+            &mut notes,
+        )?;
     } else if has_capacity {
         capacity::read(&properties, &mut types, &mut draft, &mut notes)?;
     }
     for unused in allocations.iter().skip(fair.into()) {
-        let why =
-            if fair { "another allocation file is the one in use" } else { "the CapacityScheduler is the one in use" };
+        let why = if fair {
+            "another allocation file is the one in use"
+        } else {
+            "the CapacityScheduler is the one in use"
+        };
         notes.add(NoteKind::Dropped, &unused.place, why);
     }
     if !draft.queues.is_empty() {
@@ -140,25 +163,53 @@ pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
     notes.0.sort_by_key(|note| note.kind);
     let mut seen = crate::Set::default();
     notes.0.retain(|note| seen.insert(note.to_string()));
-    Ok(Imported { resource_types, queues, notes: notes.0 })
+    Ok(Imported {
+        resource_types,
+        queues,
+        notes: notes.0,
+    })
 }
 
 fn xml_files(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let entries = std::fs::read_dir(path)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error| Error::Read(path.into(), error))?;
-    files.retain(|file| file.is_file() && file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xml")));
+    files.retain(|file| {
+        file.is_file()
+            && file
+                .extension()
+                .is_some_and(|ending| ending.eq_ignore_ascii_case("xml"))
+    });
     // Hadoop lays its files over each other in this order, and reads no others, such as a backup beside them.
-    let live = ["core-site", "yarn-site", "resource-types", "capacity-scheduler"];
-    let stem = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let live = [
+        "core-site",
+        "yarn-site",
+        "resource-types",
+        "capacity-scheduler",
+    ];
+    let stem = |file: &PathBuf| {
+        file.file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
     let rank = |file: &PathBuf| live.iter().position(|name| stem(file) == *name);
-    let present: Vec<_> = files.iter().filter(|file| rank(file).is_some()).map(stem).collect();
-    for copy in
-        files.extract_if(.., |file| rank(file).is_none() && present.iter().any(|name| stem(file).contains(name)))
-    {
-        notes.add(NoteKind::Warning, copy.display(), "skipped, as a copy of a file beside it, unless that includes it");
+    let present: Vec<_> = files
+        .iter()
+        .filter(|file| rank(file).is_some())
+        .map(stem)
+        .collect();
+    for copy in files.extract_if(.., |file| {
+        rank(file).is_none() && present.iter().any(|name| stem(file).contains(name))
+    }) {
+        notes.add(
+            NoteKind::Warning,
+            copy.display(),
+            "skipped, as a copy of a file beside it, unless that includes it",
+        );
     }
     files.sort_by_key(|file| (rank(file), file.clone()));
     Ok(files)
@@ -176,11 +227,24 @@ impl Imported {
         }
         let api_version = "yarnq.io/v1alpha1";
         let types = self.resource_types.iter().map(|each| {
-            yaml::write(&Manifest { api_version, kind: "ResourceType", metadata: &each.metadata, spec: &each.spec })
+            yaml::write(&Manifest {
+                api_version,
+                kind: "ResourceType",
+                metadata: &each.metadata,
+                spec: &each.spec,
+            })
         });
         let queues = self.queues.iter().map(|each| {
-            yaml::write(&Manifest { api_version, kind: "Queue", metadata: &each.metadata, spec: &each.spec })
+            yaml::write(&Manifest {
+                api_version,
+                kind: "Queue",
+                metadata: &each.metadata,
+                spec: &each.spec,
+            })
         });
-        Ok(types.chain(queues).collect::<Result<Vec<_>, _>>()?.join("---\n"))
+        Ok(types
+            .chain(queues)
+            .collect::<Result<Vec<_>, _>>()?
+            .join("---\n"))
     }
 }

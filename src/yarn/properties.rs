@@ -28,26 +28,38 @@ impl Properties {
         }
         let mut properties = Properties(all);
         // Other settings may refer to anything, and to secrets; they are none of our business.
-        let ours = properties
-            .0
-            .values()
-            .filter(|property| super::leftovers::concerns_scheduling(&property.name) && property.value.contains("${"));
+        let ours = properties.0.values().filter(|property| {
+            super::leftovers::concerns_scheduling(&property.name) && property.value.contains("${")
+        });
         let expanded: Vec<_> = ours
             .map(|property| Ok((property.name.clone(), properties.expand(property, notes)?)))
             .collect::<Result<_, Error>>()?;
         for (name, value) in expanded {
-            properties.0.entry(name).and_modify(|property| property.value = value);
+            properties
+                .0
+                .entry(name)
+                .and_modify(|property| property.value = value);
         }
         Ok(properties)
     }
 
     pub fn get(&self, name: &str) -> Option<&Property> {
-        self.0.get(name).inspect(|property| property.used.set(true)).filter(|property| !property.value.is_empty())
+        self.0
+            .get(name)
+            .inspect(|property| property.used.set(true))
+            .filter(|property| !property.value.is_empty())
     }
 
     /// Each property whose name starts with `prefix`, with the rest of its name. None is marked as used.
-    pub fn under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a str, &'a Property)> + use<'a> {
-        let (from, prefix) = (self.0.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)), prefix.to_owned());
+    pub fn under<'a>(
+        &'a self,
+        prefix: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a Property)> + use<'a> {
+        let (from, prefix) = (
+            self.0
+                .range::<str, _>((Bound::Included(prefix), Bound::Unbounded)),
+            prefix.to_owned(),
+        );
         from.map_while(move |(name, property)| Some((name.strip_prefix(&prefix)?, property)))
     }
 
@@ -64,12 +76,20 @@ impl Properties {
         for _ in 0..MAX_SUBSTITUTIONS {
             let innermost = value.match_indices("${").find_map(|(at, _)| {
                 let length = value[at + 2..].find(['}', '$', ' '])?;
-                value[at + 2 + length..].starts_with('}').then_some(at..at + length + 3)
+                value[at + 2 + length..]
+                    .starts_with('}')
+                    .then_some(at..at + length + 3)
             });
-            let Some(range) = innermost else { return Ok(value) };
+            let Some(range) = innermost else {
+                return Ok(value);
+            };
             let name = &value[range.start + 2..range.end - 1];
             let Some(replacement) = self.variable(name) else {
-                notes.add(NoteKind::Warning, property, format!("${{{name}}} is not set here, so it stays as written"));
+                notes.add(
+                    NoteKind::Warning,
+                    property,
+                    format!("${{{name}}} is not set here, so it stays as written"),
+                );
                 return Ok(value);
             };
             value.replace_range(range, &replacement);
@@ -87,9 +107,12 @@ impl Properties {
             return self.get(name).map(|property| property.value.clone());
         };
         match (name.split_once(":-"), name.split_once('-')) {
-            (Some((name, fallback)), _) => {
-                Some(std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or(fallback.into()))
-            }
+            (Some((name, fallback)), _) => Some(
+                std::env::var(name)
+                    .ok()
+                    .filter(|value| !value.is_empty())
+                    .unwrap_or(fallback.into()),
+            ),
             (_, Some((name, fallback))) => Some(std::env::var(name).unwrap_or(fallback.into())),
             _ => std::env::var(name).ok(),
         }
@@ -98,7 +121,12 @@ impl Properties {
 
 fn collect(configuration: &Element, all: &mut BTreeMap<String, Property>, notes: &mut Notes) {
     for element in &configuration.children {
-        let field = |name| element.child(name).map(|child| child.text.as_str()).or(element.attribute(name));
+        let field = |name| {
+            element
+                .child(name)
+                .map(|child| child.text.as_str())
+                .or(element.attribute(name))
+        };
         let name = match (element.name.as_str(), field("name")) {
             ("configuration", _) => {
                 collect(element, all, notes);
@@ -114,7 +142,10 @@ fn collect(configuration: &Element, all: &mut BTreeMap<String, Property>, notes:
                 continue;
             }
         };
-        let (value, place) = (field("value").unwrap_or_default().to_owned(), element.place.clone());
+        let (value, place) = (
+            field("value").unwrap_or_default().to_owned(),
+            element.place.clone(),
+        );
         let new = Property {
             name: name.into(),
             value,
@@ -126,13 +157,17 @@ fn collect(configuration: &Element, all: &mut BTreeMap<String, Property>, notes:
             Some(old) if old.is_final || new.value.is_empty() => (old, Some(new)),
             old => (new, old),
         };
-        if let Some(lost) =
-            lost.filter(|lost| lost.text() != kept.text() && super::leftovers::concerns_scheduling(name))
-        {
+        if let Some(lost) = lost.filter(|lost| {
+            lost.text() != kept.text() && super::leftovers::concerns_scheduling(name)
+        }) {
             notes.add(
                 NoteKind::Warning,
                 &lost,
-                format!("it is set twice; as in Hadoop, {:?} wins over {:?}", kept.text(), lost.text()),
+                format!(
+                    "it is set twice; as in Hadoop, {:?} wins over {:?}",
+                    kept.text(),
+                    lost.text()
+                ),
             );
         }
         all.insert(name.into(), kept);
@@ -145,7 +180,10 @@ impl Property {
     }
 
     pub fn list(&self) -> impl Iterator<Item = &str> {
-        self.value.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
+        self.value
+            .split([',', '\n'])
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
     }
 
     pub fn number(&self) -> Result<f64, Error> {
@@ -153,7 +191,9 @@ impl Property {
     }
 
     pub fn whole(&self) -> Result<i64, Error> {
-        self.text().parse().map_err(|_| self.invalid(format!("{:?} is not a whole number", self.text())))
+        self.text()
+            .parse()
+            .map_err(|_| self.invalid(format!("{:?} is not a whole number", self.text())))
     }
 
     pub fn flag(&self) -> Result<bool, Error> {

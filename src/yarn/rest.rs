@@ -21,9 +21,26 @@ pub enum Error {
     BadRequest(String),
 }
 
-const APP_STATES: [&str; 8] = ["NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED"];
-const NODE_STATES: [&str; 8] =
-    ["NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONING", "DECOMMISSIONED", "LOST", "REBOOTED", "SHUTDOWN"];
+const APP_STATES: [&str; 8] = [
+    "NEW",
+    "NEW_SAVING",
+    "SUBMITTED",
+    "ACCEPTED",
+    "RUNNING",
+    "FINISHED",
+    "FAILED",
+    "KILLED",
+];
+const NODE_STATES: [&str; 8] = [
+    "NEW",
+    "RUNNING",
+    "UNHEALTHY",
+    "DECOMMISSIONING",
+    "DECOMMISSIONED",
+    "LOST",
+    "REBOOTED",
+    "SHUTDOWN",
+];
 /// Node identifiers are `host:port`. This is the kubelet's.
 const NODE_PORT: u16 = 10250;
 
@@ -35,43 +52,64 @@ impl Error {
             Error::BadRequest(message) => (400, "BadRequestException", message),
         };
         let class = format!("org.apache.hadoop.yarn.webapp.{exception}");
-        (status, json!({"RemoteException": {"exception": exception, "message": message, "javaClassName": class}}))
+        (
+            status,
+            json!({"RemoteException": {"exception": exception, "message": message, "javaClassName": class}}),
+        )
     }
 }
 
 /// `resource` is what follows `/ws/v1/cluster`. `started` is when this server started.
-pub fn answer(core: &Scheduler, started: Time, resource: &str, query: &Query) -> Result<Value, Error> {
+pub fn answer(
+    core: &Scheduler,
+    started: Time,
+    resource: &str,
+    query: &Query,
+) -> Result<Value, Error> {
     let app = |id: &str| {
-        core.apps().find(|app| app_id(app) == id).ok_or_else(|| Error::NotFound(format!("app with id: {id} not found")))
+        core.apps()
+            .find(|app| app_id(app) == id)
+            .ok_or_else(|| Error::NotFound(format!("app with id: {id} not found")))
     };
-    Ok(match resource.split('/').filter(|step| !step.is_empty()).collect::<Vec<_>>()[..] {
-        [] | ["info"] => json!({"clusterInfo": {
-            "id": millis(started), "startedOn": millis(started), "state": "STARTED", "haState": "ACTIVE",
-            "rmStateStoreName": "kubernetes", "haZooKeeperConnectionState": "not in use",
-            "resourceManagerVersion": VERSION, "resourceManagerBuildVersion": VERSION, "resourceManagerVersionBuiltOn": "",
-            "hadoopVersion": VERSION, "hadoopBuildVersion": VERSION, "hadoopVersionBuiltOn": "",
-        }}),
-        ["metrics"] => json!({"clusterMetrics": metrics(core)}),
-        ["scheduler"] => {
-            let mut root = queue(core, path::ROOT, None, &whole_cluster(core));
-            root["type"] = "capacityScheduler".into();
-            within("scheduler", within("schedulerInfo", root))
-        }
-        ["nodes"] => {
-            let states = states(query, &NODE_STATES)?;
-            let wanted = real_nodes(core).filter(|node| states.is_empty() || states.contains(&node_state(node)));
-            within("nodes", within("node", wanted.map(|each| node(core, each)).collect()))
-        }
-        ["nodes", id] => {
-            let found = real_nodes(core).find(|node| id.split(':').next() == Some(&node.spec.name));
-            json!({"node": node(core, found.ok_or_else(|| Error::NotFound(format!("nodeId, {id}, is not found")))?)})
-        }
-        ["apps"] => within("apps", within("app", apps(core, query)?.into())),
-        ["apps", id] => json!({"app": application(core, app(id)?)}),
-        ["apps", id, "state"] => json!({"state": app_state(app(id)?)}),
-        ["apps", id, "queue"] => json!({"queue": core.queue_of(app(id)?).path}),
-        _ => return Err(Error::NotFound(format!("{resource} is not served"))),
-    })
+    Ok(
+        match resource
+            .split('/')
+            .filter(|step| !step.is_empty())
+            .collect::<Vec<_>>()[..]
+        {
+            [] | ["info"] => json!({"clusterInfo": {
+                "id": millis(started), "startedOn": millis(started), "state": "STARTED", "haState": "ACTIVE",
+                "rmStateStoreName": "kubernetes", "haZooKeeperConnectionState": "not in use",
+                "resourceManagerVersion": VERSION, "resourceManagerBuildVersion": VERSION, "resourceManagerVersionBuiltOn": "",
+                "hadoopVersion": VERSION, "hadoopBuildVersion": VERSION, "hadoopVersionBuiltOn": "",
+            }}),
+            ["metrics"] => json!({"clusterMetrics": metrics(core)}),
+            ["scheduler"] => {
+                let mut root = queue(core, path::ROOT, None, &whole_cluster(core));
+                root["type"] = "capacityScheduler".into();
+                within("scheduler", within("schedulerInfo", root))
+            }
+            ["nodes"] => {
+                let states = states(query, &NODE_STATES)?;
+                let wanted = real_nodes(core)
+                    .filter(|node| states.is_empty() || states.contains(&node_state(node)));
+                within(
+                    "nodes",
+                    within("node", wanted.map(|each| node(core, each)).collect()),
+                )
+            }
+            ["nodes", id] => {
+                let found =
+                    real_nodes(core).find(|node| id.split(':').next() == Some(&node.spec.name));
+                json!({"node": node(core, found.ok_or_else(|| Error::NotFound(format!("nodeId, {id}, is not found")))?)})
+            }
+            ["apps"] => within("apps", within("app", apps(core, query)?.into())),
+            ["apps", id] => json!({"app": application(core, app(id)?)}),
+            ["apps", id, "state"] => json!({"state": app_state(app(id)?)}),
+            ["apps", id, "queue"] => json!({"queue": core.queue_of(app(id)?).path}),
+            _ => return Err(Error::NotFound(format!("{resource} is not served"))),
+        },
+    )
 }
 
 const VERSION: &str = concat!("yarnq ", env!("CARGO_PKG_VERSION"));
@@ -98,10 +136,23 @@ fn percent(part: &Amounts, whole: &Amounts) -> f64 {
 }
 
 fn resources(amounts: &Amounts) -> Value {
-    let builtin = [("memory-mb", "Mi", megabytes(amounts)), ("vcores", "", vcores(amounts))];
-    let others = amounts.asked().filter(|(resource, _)| ![Resource::CPU, Resource::MEMORY].contains(resource));
+    let builtin = [
+        ("memory-mb", "Mi", megabytes(amounts)),
+        ("vcores", "", vcores(amounts)),
+    ];
+    let others = amounts
+        .asked()
+        .filter(|(resource, _)| ![Resource::CPU, Resource::MEMORY].contains(resource));
     let others = others.map(|(resource, amount)| {
-        (if resource.as_str() == "nvidia.com/gpu" { "yarn.io/gpu" } else { resource.as_str() }, "", amount)
+        (
+            if resource.as_str() == "nvidia.com/gpu" {
+                "yarn.io/gpu"
+            } else {
+                resource.as_str()
+            },
+            "",
+            amount,
+        )
     });
     let all = builtin.into_iter().chain(others).map(|(name, units, value)| {
         json!({"name": name, "units": units, "value": value, "resourceType": "COUNTABLE", "minimumAllocation": 0, "maximumAllocation": i64::MAX, "attributes": {}})
@@ -110,16 +161,31 @@ fn resources(amounts: &Amounts) -> Value {
 }
 
 fn whole_cluster(core: &Scheduler) -> Amounts {
-    core.nodes().partitions.iter().fold(Amounts::default(), |sum, partition| sum.plus(&partition.totals.live))
+    core.nodes()
+        .partitions
+        .iter()
+        .fold(Amounts::default(), |sum, partition| {
+            sum.plus(&partition.totals.live)
+        })
 }
 
 fn metrics(core: &Scheduler) -> Value {
     let (total, used) = (whole_cluster(core), core.used());
     let (free, root) = (total.minus(&used), core.queue_view(path::ROOT));
-    let (apps, running_apps, running, waiting) =
-        root.as_ref().map_or((0, 0, 0, 0), |root| (root.apps, root.running_apps, root.running_pods, root.waiting_pods));
+    let (apps, running_apps, running, waiting) = root.as_ref().map_or((0, 0, 0, 0), |root| {
+        (
+            root.apps,
+            root.running_apps,
+            root.running_pods,
+            root.waiting_pods,
+        )
+    });
     let pending = root.map(|root| root.total.pending).unwrap_or_default();
-    let nodes = |state| real_nodes(core).filter(|node| node_state(node) == state).count();
+    let nodes = |state| {
+        real_nodes(core)
+            .filter(|node| node_state(node) == state)
+            .count()
+    };
     json!({
         "appsSubmitted": apps, "appsPending": apps - running_apps, "appsRunning": running_apps,
         "appsCompleted": 0, "appsFailed": 0, "appsKilled": 0,
@@ -133,8 +199,15 @@ fn metrics(core: &Scheduler) -> Value {
     })
 }
 
-fn queue(core: &Scheduler, name: &str, parent: Option<&crate::scheduler::QueueFigures>, cluster: &Amounts) -> Value {
-    let Some(view) = core.queue_view(name) else { return Value::Null };
+fn queue(
+    core: &Scheduler,
+    name: &str,
+    parent: Option<&crate::scheduler::QueueFigures>,
+    cluster: &Amounts,
+) -> Value {
+    let Some(view) = core.queue_view(name) else {
+        return Value::Null;
+    };
     let (own, settings) = (&view.total, &view.queue);
     // YARN's percentages are of memory, where the resources of a queue differ in their shares.
     let share = |part: &Amounts, whole: &Amounts| match whole.get(&Resource::MEMORY) {
@@ -154,14 +227,22 @@ fn queue(core: &Scheduler, name: &str, parent: Option<&crate::scheduler::QueueFi
         "allocatedContainers": view.running_pods, "pendingContainers": view.waiting_pods, "reservedContainers": 0,
     });
     if !settings.is_leaf() || parent.is_none() {
-        info["queues"] =
-            within("queue", settings.children.iter().map(|child| queue(core, child, Some(own), cluster)).collect());
+        info["queues"] = within(
+            "queue",
+            settings
+                .children
+                .iter()
+                .map(|child| queue(core, child, Some(own), cluster))
+                .collect(),
+        );
         return info;
     }
     let users = core.users_of(name).into_iter().map(|(user, held)| {
         json!({"username": user, "resourcesUsed": resources(&held.used), "numActiveApplications": held.running_apps, "numPendingApplications": held.apps - held.running_apps})
     });
-    let most = settings.inherited(|spec| spec.apps.max_total).map_or(i32::MAX as usize, |(most, _)| most);
+    let most = settings
+        .inherited(|spec| spec.apps.max_total)
+        .map_or(i32::MAX as usize, |(most, _)| most);
     let leaf = json!({
         "type": "capacitySchedulerLeafQueueInfo", "numActiveApplications": view.running_apps, "numPendingApplications": view.apps - view.running_apps,
         "numContainers": view.running_pods, "maxApplications": most, "maxApplicationsPerUser": most,
@@ -170,12 +251,18 @@ fn queue(core: &Scheduler, name: &str, parent: Option<&crate::scheduler::QueueFi
         "configuredMaxAMResourceLimit": settings.driver_share().ratio().approximate(), "preemptionDisabled": !settings.is_preemptible(),
         "orderingPolicyInfo": if settings.ordering() == Ordering::Fair { "fair" } else { "fifo" }, "users": {"user": users.collect::<Vec<_>>()},
     });
-    info.as_object_mut().zip(leaf.as_object()).into_iter().for_each(|(info, leaf)| info.extend(leaf.clone()));
+    info.as_object_mut()
+        .zip(leaf.as_object())
+        .into_iter()
+        .for_each(|(info, leaf)| info.extend(leaf.clone()));
     info
 }
 
 fn real_nodes(core: &Scheduler) -> impl Iterator<Item = &Node> {
-    core.nodes().iter().map(|(_, node)| node).filter(|node| matches!(node.presence, Presence::Present | Presence::Gone))
+    core.nodes()
+        .iter()
+        .map(|(_, node)| node)
+        .filter(|node| matches!(node.presence, Presence::Present | Presence::Gone))
 }
 
 fn node_state(node: &Node) -> &'static str {
@@ -188,7 +275,11 @@ fn node_state(node: &Node) -> &'static str {
 }
 
 fn node(core: &Scheduler, node: &Node) -> Value {
-    let (name, used, partition) = (&node.spec.name, node.taken(), &core.nodes().partitions[node.partition].name);
+    let (name, used, partition) = (
+        &node.spec.name,
+        node.taken(),
+        &core.nodes().partitions[node.partition].name,
+    );
     let free = node.spec.allocatable.minus(&used);
     json!({
         "id": format!("{name}:{NODE_PORT}"), "nodeHostName": name, "nodeHTTPAddress": format!("{name}:{NODE_PORT}"), "state": node_state(node),
@@ -210,34 +301,61 @@ fn states(query: &Query, known: &[&'static str]) -> Result<Vec<&'static str>, Er
         .flat_map(|list| list.split(','))
         .map(str::trim)
         .filter(|name| !name.is_empty());
-    let find = |name: &str| known.iter().copied().find(|state| state.eq_ignore_ascii_case(name));
+    let find = |name: &str| {
+        known
+            .iter()
+            .copied()
+            .find(|state| state.eq_ignore_ascii_case(name))
+    };
     named
         .map(|name| {
             find(name).ok_or_else(|| {
-                Error::BadRequest(format!("Invalid state {name}. It should be one of {}", known.join(", ")))
+                Error::BadRequest(format!(
+                    "Invalid state {name}. It should be one of {}",
+                    known.join(", ")
+                ))
             })
         })
         .collect()
 }
 
 fn apps(core: &Scheduler, query: &Query) -> Result<Vec<Value>, Error> {
-    let text = |key: &str| query.get(key).map(String::as_str).filter(|value| !value.is_empty());
+    let text = |key: &str| {
+        query
+            .get(key)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
+    };
     let number = |key: &str| {
         text(key)
-            .map(|value| value.parse::<u64>().map_err(|_| Error::BadRequest(format!("{key} must be a whole number"))))
+            .map(|value| {
+                value
+                    .parse::<u64>()
+                    .map_err(|_| Error::BadRequest(format!("{key} must be a whole number")))
+            })
             .transpose()
     };
     let listed = |key, value: &str| {
-        text(key).is_none_or(|list| list.split(',').any(|item| item.trim().eq_ignore_ascii_case(value)))
+        text(key).is_none_or(|list| {
+            list.split(',')
+                .any(|item| item.trim().eq_ignore_ascii_case(value))
+        })
     };
     let (states, limit) = (states(query, &APP_STATES)?, number("limit")?);
-    let submitted = number("startedTimeBegin")?.unwrap_or(0)..=number("startedTimeEnd")?.unwrap_or(u64::MAX);
+    let submitted =
+        number("startedTimeBegin")?.unwrap_or(0)..=number("startedTimeEnd")?.unwrap_or(u64::MAX);
     if limit == Some(0) {
-        return Err(Error::BadRequest("limit value must be greater than 0".into()));
+        return Err(Error::BadRequest(
+            "limit value must be greater than 0".into(),
+        ));
     }
-    let queue =
-        text("queue").map(|name| core.tree().resolve(name).map_or_else(|_| name.into(), |queue| queue.path.clone()));
-    let unfinished = listed("finalStatus", "UNDEFINED") && number("finishedTimeBegin")?.is_none_or(|begin| begin == 0);
+    let queue = text("queue").map(|name| {
+        core.tree()
+            .resolve(name)
+            .map_or_else(|_| name.into(), |queue| queue.path.clone())
+    });
+    let unfinished = listed("finalStatus", "UNDEFINED")
+        && number("finishedTimeBegin")?.is_none_or(|begin| begin == 0);
     let mut found: Vec<_> = core
         .apps()
         .filter(|app| {
@@ -245,16 +363,23 @@ fn apps(core: &Scheduler, query: &Query) -> Result<Vec<Value>, Error> {
                 && (states.is_empty() || states.contains(&app_state(app)))
                 && text("user").is_none_or(|user| app.user == user)
                 && text("name").is_none_or(|name| app.name == name)
-                && queue.as_ref().is_none_or(|queue| path::is_within(&core.queue_of(app).path, queue))
+                && queue
+                    .as_ref()
+                    .is_none_or(|queue| path::is_within(&core.queue_of(app).path, queue))
                 && submitted.contains(&millis(app.submitted()))
                 && listed("applicationTypes", app_type(app))
-                && first_pod(core, app).is_some_and(|pod| listed("applicationTags", &pod.spec.namespace))
+                && first_pod(core, app)
+                    .is_some_and(|pod| listed("applicationTags", &pod.spec.namespace))
         })
         .collect();
     found.sort_by_key(|app| app.submitted());
     Ok(found
         .into_iter()
-        .take(limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX))
+        .take(
+            limit
+                .and_then(|limit| limit.try_into().ok())
+                .unwrap_or(usize::MAX),
+        )
         .map(|app| application(core, app))
         .collect())
 }
@@ -265,21 +390,36 @@ fn first_pod<'a>(core: &'a Scheduler, app: &App) -> Option<&'a Work> {
 
 /// Made from its oldest pod's UID, so that every server gives the same one.
 fn app_id(app: &App) -> String {
-    format!("application_{}_{:04}", millis(app.submitted()), app.members().next().unwrap_or(0) % 1_000_000_000)
+    format!(
+        "application_{}_{:04}",
+        millis(app.submitted()),
+        app.members().next().unwrap_or(0) % 1_000_000_000
+    )
 }
 
 fn app_state(app: &App) -> &'static str {
-    if app.running > 0 { "RUNNING" } else { "ACCEPTED" }
+    if app.running > 0 {
+        "RUNNING"
+    } else {
+        "ACCEPTED"
+    }
 }
 
 /// Spark starts the identifiers that it makes this way.
 fn app_type(app: &App) -> &'static str {
-    if app.name.starts_with("spark-") { "SPARK" } else { "KUBERNETES" }
+    if app.name.starts_with("spark-") {
+        "SPARK"
+    } else {
+        "KUBERNETES"
+    }
 }
 
 fn application(core: &Scheduler, app: &App) -> Value {
     let (first, queue) = (first_pod(core, app), &core.queue_of(app).path);
-    let reason = app.members().find_map(|id| core.explain(id)).map(|why| why.reason.to_string());
+    let reason = app
+        .members()
+        .find_map(|id| core.explain(id))
+        .map(|why| why.reason.to_string());
     json!({
         "id": app_id(app), "name": app.name, "user": app.user, "queue": queue, "state": app_state(app), "finalStatus": "UNDEFINED",
         "progress": 0.0, "trackingUI": "UNASSIGNED", "diagnostics": reason.unwrap_or_default(), "clusterId": millis(app.submitted()),

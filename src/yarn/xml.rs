@@ -29,7 +29,10 @@ pub(super) struct Element {
 
 impl Element {
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.attributes
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn child(&self, name: &str) -> Option<&Element> {
@@ -52,9 +55,17 @@ struct Reader {
 /// The root of each file. One that another includes is not read by itself as well.
 pub(super) fn read_all(files: &[PathBuf]) -> Result<Vec<Element>, Error> {
     let mut reader = Reader::default();
-    let read: Vec<_> = files.iter().map(|file| reader.file(file, 0)).collect::<Result<_, _>>()?;
+    let read: Vec<_> = files
+        .iter()
+        .map(|file| reader.file(file, 0))
+        .collect::<Result<_, _>>()?;
     let mut seen = reader.included;
-    Ok(files.iter().zip(read).filter(|(file, _)| seen.insert(identity(file))).map(|(_, root)| root).collect())
+    Ok(files
+        .iter()
+        .zip(read)
+        .filter(|(file, _)| seen.insert(identity(file)))
+        .map(|(_, root)| root)
+        .collect())
 }
 
 fn identity(path: &Path) -> PathBuf {
@@ -63,7 +74,9 @@ fn identity(path: &Path) -> PathBuf {
 
 impl Reader {
     fn file(&mut self, path: &Path, depth: usize) -> Result<Element, Error> {
-        let invalid = |line: usize, problem: String| Error::Invalid(format!("{}:{line}", path.display()), problem);
+        let invalid = |line: usize, problem: String| {
+            Error::Invalid(format!("{}:{line}", path.display()), problem)
+        };
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -78,8 +91,9 @@ impl Reader {
                 ),
             ));
         }
-        let (text, encoding, malformed) =
-            declared_encoding(&bytes).map_err(|problem| invalid(1, problem))?.decode(&bytes);
+        let (text, encoding, malformed) = declared_encoding(&bytes)
+            .map_err(|problem| invalid(1, problem))?
+            .decode(&bytes);
         let line_starts: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |at: usize| line_starts.partition_point(|start| *start < at) + 1;
         if malformed {
@@ -87,7 +101,10 @@ impl Reader {
                 "is not {}; save it as that, or name its encoding in <?xml ... encoding=\"...\"?>",
                 encoding.name()
             );
-            return Err(invalid(line(text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0)), problem));
+            return Err(invalid(
+                line(text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0)),
+                problem,
+            ));
         }
         if let Some(at) = declares_entity(&text) {
             return Err(invalid(
@@ -96,18 +113,32 @@ impl Reader {
             ));
         }
         if let Some(at) = too_deep(&text) {
-            return Err(invalid(line(at), format!("elements nest more than {MAX_DEPTH} deep")));
+            return Err(invalid(
+                line(at),
+                format!("elements nest more than {MAX_DEPTH} deep"),
+            ));
         }
-        let document =
-            Document::parse_with_options(&text, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() })
-                .map_err(|error| {
-                    let at_end =
-                        matches!(error, roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream);
-                    invalid(
-                        if at_end { line(text.trim_end().len()) } else { error.pos().row as usize },
-                        format!("broken XML: {error}"),
-                    )
-                })?;
+        let document = Document::parse_with_options(
+            &text,
+            ParsingOptions {
+                allow_dtd: true,
+                ..ParsingOptions::default()
+            },
+        )
+        .map_err(|error| {
+            let at_end = matches!(
+                error,
+                roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream
+            );
+            invalid(
+                if at_end {
+                    line(text.trim_end().len())
+                } else {
+                    error.pos().row as usize
+                },
+                format!("broken XML: {error}"),
+            )
+        })?;
         self.open.push(identity(path));
         let root = self.element(document.root_element(), path, &line, depth);
         self.open.pop();
@@ -127,17 +158,25 @@ impl Reader {
                 .attributes()
                 .map(|attribute| (attribute.name().into(), attribute.value().into()))
                 .collect(),
-            text: node.children().filter(Node::is_text).filter_map(|child| child.text()).collect(),
+            text: node
+                .children()
+                .filter(Node::is_text)
+                .filter_map(|child| child.text())
+                .collect(),
             children: Vec::new(),
             place: format!("{}:{}", path.display(), line(node.range().start)),
         };
         if depth > MAX_DEPTH {
-            return Err(element.invalid(format!("elements and includes nest more than {MAX_DEPTH} deep")));
+            return Err(element.invalid(format!(
+                "elements and includes nest more than {MAX_DEPTH} deep"
+            )));
         }
         for child in node.children().filter(Node::is_element) {
             let read = self.element(child, path, line, depth + 1)?;
             if child.has_tag_name((XINCLUDE, "include")) {
-                element.children.extend(self.include(read, path, depth + 1)?);
+                element
+                    .children
+                    .extend(self.include(read, path, depth + 1)?);
             } else {
                 element.children.push(read);
             }
@@ -145,15 +184,27 @@ impl Reader {
         Ok(element)
     }
 
-    fn include(&mut self, mut include: Element, from: &Path, depth: usize) -> Result<Vec<Element>, Error> {
-        let href = include.attribute("href").ok_or_else(|| include.invalid("an include has no href"))?;
-        let target =
-            from.with_file_name("").join(href.strip_prefix("file://").or(href.strip_prefix("file:")).unwrap_or(href));
+    fn include(
+        &mut self,
+        mut include: Element,
+        from: &Path,
+        depth: usize,
+    ) -> Result<Vec<Element>, Error> {
+        let href = include
+            .attribute("href")
+            .ok_or_else(|| include.invalid("an include has no href"))?;
+        let target = from.with_file_name("").join(
+            href.strip_prefix("file://")
+                .or(href.strip_prefix("file:"))
+                .unwrap_or(href),
+        );
         if self.open.contains(&identity(&target)) {
             return Err(include.invalid(format!("include loop: {href} is already being read")));
         }
         if !target.is_file() {
-            let problem = include.invalid(format!("the included file {href} is not there (only local files are read)"));
+            let problem = include.invalid(format!(
+                "the included file {href} is not there (only local files are read)"
+            ));
             return include
                 .children
                 .pop_if(|child| child.name == "fallback")
@@ -162,18 +213,30 @@ impl Reader {
         }
         self.included.insert(identity(&target));
         let root = self.file(&target, depth)?;
-        Ok(if ["configuration", "allocations"].contains(&root.name.as_str()) { root.children } else { vec![root] })
+        Ok(
+            if ["configuration", "allocations"].contains(&root.name.as_str()) {
+                root.children
+            } else {
+                vec![root]
+            },
+        )
     }
 }
 
 /// XML names its own encoding. A byte-order mark, which the decoder looks for, outranks that.
 fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding, String> {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]);
-    let label = start
-        .strip_prefix("<?xml")
-        .and_then(|rest| rest.split("?>").next()?.split_once("encoding")?.1.split(['"', '\'']).nth(1));
-    let named =
-        label.map(|label| Encoding::for_label(label.as_bytes()).ok_or(format!("the encoding {label:?} is unknown")));
+    let label = start.strip_prefix("<?xml").and_then(|rest| {
+        rest.split("?>")
+            .next()?
+            .split_once("encoding")?
+            .1
+            .split(['"', '\''])
+            .nth(1)
+    });
+    let named = label.map(|label| {
+        Encoding::for_label(label.as_bytes()).ok_or(format!("the encoding {label:?} is unknown"))
+    });
     // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
     Ok(named.transpose()?.map_or(UTF_8, Encoding::output_encoding))
 }
@@ -197,7 +260,9 @@ fn tags(text: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 fn declares_entity(text: &str) -> Option<usize> {
-    tags(text).find(|(_, tag)| tag.starts_with("<!ENTITY")).map(|(at, _)| at)
+    tags(text)
+        .find(|(_, tag)| tag.starts_with("<!ENTITY"))
+        .map(|(at, _)| at)
 }
 
 /// The parser recurses, so depth must be bounded before it runs.
@@ -206,7 +271,11 @@ fn too_deep(text: &str) -> Option<usize> {
     let deepens = |(_, tag): &(usize, &str)| {
         let mut quote = None;
         let end = tag.find(|c| {
-            quote = if quote == Some(c) { None } else { quote.or(Some(c).filter(|c| matches!(c, '"' | '\''))) };
+            quote = if quote == Some(c) {
+                None
+            } else {
+                quote.or(Some(c).filter(|c| matches!(c, '"' | '\'')))
+            };
             c == '>' && quote.is_none()
         });
         match tag.as_bytes().get(1) {

@@ -22,14 +22,28 @@ pub struct Cable {
 impl Cable {
     /// Operators that start from now on use it.
     pub fn lay(c: &Cluster) -> Cable {
-        let (port, cut, path) = (Port::reserve().unwrap(), Arc::new(Notify::new()), c.plane.path("yarnq.kubeconfig"));
+        let (port, cut, path) = (
+            Port::reserve().unwrap(),
+            Arc::new(Notify::new()),
+            c.plane.path("yarnq.kubeconfig"),
+        );
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        let server =
-            std::mem::replace(&mut kubeconfig["clusters"][0]["cluster"]["server"], format!("https://{port}").into());
+        let server = std::mem::replace(
+            &mut kubeconfig["clusters"][0]["cluster"]["server"],
+            format!("https://{port}").into(),
+        );
         fs::write(path, kubeconfig.to_string()).unwrap();
         let listener = block_on(TcpListener::bind(port.to_string())).unwrap();
-        let relaying = spawn(relay(listener, server.as_str().unwrap().replace("https://", ""), cut.clone()));
-        Cable { cut, relaying, _port: port }
+        let relaying = spawn(relay(
+            listener,
+            server.as_str().unwrap().replace("https://", ""),
+            cut.clone(),
+        ));
+        Cable {
+            cut,
+            relaying,
+            _port: port,
+        }
     }
 
     /// Connections that are open stay open and carry nothing. New ones work.
@@ -47,7 +61,9 @@ impl Drop for Cable {
 async fn relay(listener: TcpListener, server: String, cut: Arc<Notify>) {
     let mut connections = JoinSet::new();
     while let Ok((mut near, _)) = listener.accept().await {
-        let (Ok(mut far), cut) = (TcpStream::connect(&server).await, cut.clone()) else { continue };
+        let (Ok(mut far), cut) = (TcpStream::connect(&server).await, cut.clone()) else {
+            continue;
+        };
         drop((near.set_nodelay(true), far.set_nodelay(true)));
         connections.spawn(async move {
             tokio::select! {

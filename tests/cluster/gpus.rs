@@ -38,48 +38,104 @@ fn k15_a_pool_at_zero_takes_only_what_the_queue_has_room_for(c: &mut Cluster) {
             "cluster: {{growthTimeout: {timeout}, nodePools: [{{name: spot, labels: {{pool: spot}}, allocatable: {{cpu: 8}}, maxNodes: 4}}]}}"
         )
     };
-    c.queues(&[("root", &pools("1h")), ("root.a", "maxCapacity: {cpu: 4}"), ("root.b", "")]);
-    c.apply(pod("executor", "a", "cpu=4").app("s").spec("nodeSelector: {pool: spot}").times(5));
+    c.queues(&[
+        ("root", &pools("1h")),
+        ("root.a", "maxCapacity: {cpu: 4}"),
+        ("root.b", ""),
+    ]);
+    c.apply(
+        pod("executor", "a", "cpu=4")
+            .app("s")
+            .spec("nodeSelector: {pool: spot}")
+            .times(5),
+    );
     c.counts("executor", is_unschedulable, 1);
     c.waits("executor-4", "QueueFull");
     c.counts("executor", is_gated, 4);
-    c.refuses(pod("p", "b", "cpu=9"), &["ExceedsMaxAllocation: ", "nodePools"]);
+    c.refuses(
+        pod("p", "b", "cpu=9"),
+        &["ExceedsMaxAllocation: ", "nodePools"],
+    );
 
     c.apply(pod("gang", "b", "cpu=8").gang("g", 2).times(2));
-    assert!(c.counts("gang", is_unschedulable, 2).iter().all(|member| c.pod(member)["spec"]["affinity"].is_null()));
+    assert!(
+        c.counts("gang", is_unschedulable, 2)
+            .iter()
+            .all(|member| c.pod(member)["spec"]["affinity"].is_null())
+    );
     c.nodes("n1 n2 n3", "cpu=8", "pool=spot");
     c.counts("", is_running, 3);
 
     c.queues(&[("root", &pools("3s"))]);
     c.apply(pod("unlucky", "b", "cpu=8"));
-    until(|| expect(c.kubectl("describe queue root").contains("PoolStalled"), "the pool has not stalled"));
+    until(|| {
+        expect(
+            c.kubectl("describe queue root").contains("PoolStalled"),
+            "the pool has not stalled",
+        )
+    });
 }
 
 fn two_gangs_run_whole_under_a_stream_of_small_pods(c: &mut Cluster) {
     c.nodes("n1 n2 n3 n4", "cpu=64 gpu=8", "");
-    c.queues(&[("root.stream", "capacity: {gpu: 8}"), ("root.gangs", "capacity: {gpu: 8}")]);
+    c.queues(&[
+        ("root.stream", "capacity: {gpu: 8}"),
+        ("root.gangs", "capacity: {gpu: 8}"),
+    ]);
     let (mut batches, mut gangs) = (0.., ["one", "two"].into_iter());
     until(|| {
-        let (all, is_bound) =
-            (c.list("/api/v1/namespaces/default/pods"), |pod: &&Value| pod["spec"]["nodeName"].is_string());
-        let named =
-            |prefix| all.iter().filter(move |pod| pod["metadata"]["name"].as_str().unwrap().starts_with(prefix));
+        let (all, is_bound) = (c.list("/api/v1/namespaces/default/pods"), |pod: &&Value| {
+            pod["spec"]["nodeName"].is_string()
+        });
+        let named = |prefix| {
+            all.iter().filter(move |pod| {
+                pod["metadata"]["name"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with(prefix)
+            })
+        };
         if named("small").filter(|pod| is_gated(pod)).count() < 8 {
-            c.apply(pod(&format!("small-{}", batches.next().unwrap()), "stream", "gpu=1").lasting(4.0).times(16));
+            c.apply(
+                pod(
+                    &format!("small-{}", batches.next().unwrap()),
+                    "stream",
+                    "gpu=1",
+                )
+                .lasting(4.0)
+                .times(16),
+            );
         } else if let Some(name) = gangs.next() {
-            c.apply(pod(name, "gangs", "gpu=8").gang(name, 3).lasting(2.0).times(3));
+            c.apply(
+                pod(name, "gangs", "gpu=8")
+                    .gang(name, 3)
+                    .lasting(2.0)
+                    .times(3),
+            );
         }
-        let running = ["one", "two"].map(|gang| named(gang).filter(is_bound).filter(|pod| !has_succeeded(pod)).count());
+        let running = ["one", "two"].map(|gang| {
+            named(gang)
+                .filter(is_bound)
+                .filter(|pod| !has_succeeded(pod))
+                .count()
+        });
         assert!(running[0] + running[1] <= 4, "{running:?}");
         expect(
-            named("one").chain(named("two")).filter(|pod| has_succeeded(pod)).count() == 6,
+            named("one")
+                .chain(named("two"))
+                .filter(|pod| has_succeeded(pod))
+                .count()
+                == 6,
             "the gangs have not both run",
         )
     });
     // A member that had to wait for a node, even for a moment, would have this Event.
     let failures = c.list("/api/v1/events?fieldSelector=reason=FailedScheduling");
     assert!(
-        failures.iter().all(|event| event["involvedObject"]["name"].as_str().unwrap().starts_with("small")),
+        failures.iter().all(|event| event["involvedObject"]["name"]
+            .as_str()
+            .unwrap()
+            .starts_with("small")),
         "{failures:?}"
     );
 }
@@ -89,7 +145,9 @@ fn a_gang_of_unlike_members_is_not_stranded_by_kube_scheduler(c: &mut Cluster) {
     c.nodes("small", "cpu=2", "");
     c.queues(&[("root.a", ""), ("root.tight", "maxCapacity: {cpu: 4}")]);
     c.refuses(
-        pod("job", "tight", "cpu=2").label("yarnq.io/gang-size", "3").within("Job"),
+        pod("job", "tight", "cpu=2")
+            .label("yarnq.io/gang-size", "3")
+            .within("Job"),
         &["ExceedsQueueCeiling: ", "3 pods"],
     );
     let member = |name, size| {
@@ -101,21 +159,35 @@ fn a_gang_of_unlike_members_is_not_stranded_by_kube_scheduler(c: &mut Cluster) {
     assert_has(&c.waits("chief", "GangIncomplete"), &["1 of its 2"]);
     c.status("root.a", "used", json!({}));
     // Left to itself, kube-scheduler would put the chief on the emptier node.
-    assert_eq!([c.start_pod(&member("worker", "cpu=8")), c.runs("chief")], ["large", "small"]);
+    assert_eq!(
+        [c.start_pod(&member("worker", "cpu=8")), c.runs("chief")],
+        ["large", "small"]
+    );
     c.kubectl("delete pod chief");
     c.start_pod(&member("replacement", "cpu=1"));
 }
 
 fn unplaced_pods_are_reported_and_a_stranded_gang_gives_its_room_back(c: &mut Cluster) {
     c.nodes("n", "cpu=4", "");
-    c.queues(&[("root", "cluster: {unplacedTimeout: 2s}"), ("root.a", "maxCapacity: {cpu: 8}")]);
+    c.queues(&[
+        ("root", "cluster: {unplacedTimeout: 2s}"),
+        ("root.a", "maxCapacity: {cpu: 8}"),
+    ]);
     let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
                  [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {yarnq.io/app: g}}}]}}";
-    c.apply(pod("member", "a", "cpu=2").gang("g", 2).spec(apart).times(2));
+    c.apply(
+        pod("member", "a", "cpu=2")
+            .gang("g", 2)
+            .spec(apart)
+            .times(2),
+    );
     c.await_events("GangStranded", 2);
     c.status("root.a", "used", json!({}));
 
-    c.apply(pod("lost", "a", "cpu=2").spec("volumes: [{name: data, persistentVolumeClaim: {claimName: missing}}]"));
+    c.apply(
+        pod("lost", "a", "cpu=2")
+            .spec("volumes: [{name: data, persistentVolumeClaim: {claimName: missing}}]"),
+    );
     c.await_events("Unplaced", 1);
     assert_has(&c.yarnq("why lost"), &["Unplaced: ", "missing"]);
     c.status("root.a", "used/cpu", "2");
@@ -128,7 +200,10 @@ fn an_autoscaler_is_not_stopped_by_installing_yarnq(c: &mut Cluster) {
     c.queues(&[("root.a", "maxCapacity: {gpu: 8}")]);
     c.refuses(pod("p", "a", "gpu=8"), &["nodeFit: Ignore"]);
     c.kubectl("create configmap cluster-autoscaler-status -n kube-system");
-    assert_has(&until(|| c.apply_as("admin", pod("p", "a", "gpu=8").times(2))), &["Warning: ", "autoscaler"]);
+    assert_has(
+        &until(|| c.apply_as("admin", pod("p", "a", "gpu=8").times(2))),
+        &["Warning: ", "autoscaler"],
+    );
     c.counts("p", is_unschedulable, 1);
     c.counts("p", is_gated, 1);
     c.kubectl("delete configmap cluster-autoscaler-status -n kube-system");
@@ -136,28 +211,59 @@ fn an_autoscaler_is_not_stopped_by_installing_yarnq(c: &mut Cluster) {
 
 fn a_dra_pod_is_counted_held_and_run(c: &mut Cluster) {
     let object = |kind: &str, name: &str, spec: &str| {
-        format!("---\n{{apiVersion: resource.k8s.io/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n")
+        format!(
+            "---\n{{apiVersion: resource.k8s.io/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n"
+        )
     };
     let template = |name, amount| {
-        let request = format!("{{name: gpus, exactly: {{deviceClassName: gpu.example.com, {amount}}}}}");
-        object("ResourceClaimTemplate", name, &format!("{{spec: {{devices: {{requests: [{request}]}}}}}}"))
+        let request =
+            format!("{{name: gpus, exactly: {{deviceClassName: gpu.example.com, {amount}}}}}");
+        object(
+            "ResourceClaimTemplate",
+            name,
+            &format!("{{spec: {{devices: {{requests: [{request}]}}}}}}"),
+        )
     };
-    let claiming =
-        |name, claim: &str| pod(name, "a", "cpu=1").spec(&format!("resourceClaims: [{{name: gpus, {claim}}}]"));
+    let claiming = |name, claim: &str| {
+        pod(name, "a", "cpu=1").spec(&format!("resourceClaims: [{{name: gpus, {claim}}}]"))
+    };
     c.nodes("n1", "cpu=8", "");
     c.queues(&[("root.a", "maxCapacity: {gpu: 3}")]);
     let slice = "{driver: gpu.example.com, nodeName: n1, pool: {name: n1, generation: 1, resourceSliceCount: 1}, \
                  devices: [{name: a}, {name: b}, {name: c}, {name: d}]}";
-    c.apply([object("DeviceClass", "gpu.example.com", "{}"), object("ResourceSlice", "n1", slice)].concat());
     c.apply(
-        [template("two", "count: 2"), template("five", "count: 5"), template("all", "allocationMode: All")].concat(),
+        [
+            object("DeviceClass", "gpu.example.com", "{}"),
+            object("ResourceSlice", "n1", slice),
+        ]
+        .concat(),
     );
-    c.refuses(claiming("p", "resourceClaimTemplateName: two"), &["UncountableClaim: ", "ResourceType"]);
+    c.apply(
+        [
+            template("two", "count: 2"),
+            template("five", "count: 5"),
+            template("all", "allocationMode: All"),
+        ]
+        .concat(),
+    );
+    c.refuses(
+        claiming("p", "resourceClaimTemplateName: two"),
+        &["UncountableClaim: ", "ResourceType"],
+    );
 
-    c.resource_type("gpu", "resource: nvidia.com/gpu, devices: {className: gpu.example.com, driver: gpu.example.com}");
+    c.resource_type(
+        "gpu",
+        "resource: nvidia.com/gpu, devices: {className: gpu.example.com, driver: gpu.example.com}",
+    );
     c.status("root.a", "maxAllocation/gpu", "4");
-    c.refuses(claiming("p", "resourceClaimTemplateName: five"), &["ExceedsMaxAllocation: "]);
-    c.refuses(claiming("p", "resourceClaimTemplateName: all"), &["UncountableClaim: "]);
+    c.refuses(
+        claiming("p", "resourceClaimTemplateName: five"),
+        &["ExceedsMaxAllocation: "],
+    );
+    c.refuses(
+        claiming("p", "resourceClaimTemplateName: all"),
+        &["UncountableClaim: "],
+    );
     c.start_pod(&claiming("first", "resourceClaimTemplateName: two"));
     c.apply(claiming("second", "resourceClaimTemplateName: two"));
     c.apply(claiming("early", "resourceClaimName: later"));

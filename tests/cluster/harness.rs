@@ -16,7 +16,12 @@ pub const YARNQ: &str = env!("CARGO_BIN_EXE_yarnq");
 /// Generous, since a loaded machine is slow.
 const PATIENCE: Duration = Duration::from_mins(3);
 /// alice, bob and carol have the stock role `edit` in the namespaces; nobody has no rights at all.
-const USERS: [(&str, &str); 4] = [("alice", "eng"), ("bob", "ops"), ("carol", "leads"), ("nobody", "")];
+const USERS: [(&str, &str); 4] = [
+    ("alice", "eng"),
+    ("bob", "ops"),
+    ("carol", "leads"),
+    ("nobody", ""),
+];
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -52,7 +57,11 @@ pub fn until<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
 }
 
 pub fn expect(holds: bool, complaint: impl ToString) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(complaint.to_string()) }
+    if holds {
+        Ok(())
+    } else {
+        Err(complaint.to_string())
+    }
 }
 
 /// Namespace `default` is managed; in `plain`, only labelled pods are.
@@ -66,12 +75,26 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        let parts =
-            Parts { users: USERS.map(|(user, groups)| (user.into(), groups.into())).into(), ..Parts::default() };
-        let plane = block_on(async { ControlPlane::start(Programs::from_environment().await?, parts).await }).unwrap();
-        let (operator, kubelets) =
-            (Operator::new(Path::new(YARNQ)).unwrap(), spawn(nodes::run_kubelets(plane.client.clone())));
-        let mut cluster = Cluster { operator, plane, spent: false, kubelets };
+        let parts = Parts {
+            users: USERS
+                .map(|(user, groups)| (user.into(), groups.into()))
+                .into(),
+            ..Parts::default()
+        };
+        let plane = block_on(async {
+            ControlPlane::start(Programs::from_environment().await?, parts).await
+        })
+        .unwrap();
+        let (operator, kubelets) = (
+            Operator::new(Path::new(YARNQ)).unwrap(),
+            spawn(nodes::run_kubelets(plane.client.clone())),
+        );
+        let mut cluster = Cluster {
+            operator,
+            plane,
+            spent: false,
+            kubelets,
+        };
         cluster.install(&[]);
         cluster.kubectl("create namespace plain");
         cluster.kubectl("label namespace default yarnq.io/managed=true");
@@ -91,15 +114,22 @@ impl Cluster {
         self.stop();
         let now = "--force --wait=false --all";
         self.kubectl(&format!("delete {now} -A cronjobs,jobs,statefulsets,daemonsets,replicasets,deployments,pdb,asks,resourceclaimtemplates"));
-        self.kubectl(&format!("delete {now} queues,resourcetypes,nodes,resourceslices,deviceclasses"));
+        self.kubectl(&format!(
+            "delete {now} queues,resourcetypes,nodes,resourceslices,deviceclasses"
+        ));
         until(|| {
             self.kubectl(&format!("delete {now} -A replicasets,pods,resourceclaims"));
             expect(self.list("/api/v1/pods").is_empty(), "pods are left")
         });
         for namespace in ["default", "plain"] {
-            self.kubectl(&format!("delete --raw /api/v1/namespaces/{namespace}/events"));
+            self.kubectl(&format!(
+                "delete --raw /api/v1/namespaces/{namespace}/events"
+            ));
         }
-        self.patch(&format!("configmap yarnq-nodes -n {NAMESPACE}"), "{binaryData: null}");
+        self.patch(
+            &format!("configmap yarnq-nodes -n {NAMESPACE}"),
+            "{binaryData: null}",
+        );
         self.operator.flags.clear();
         self.restart();
     }
@@ -125,7 +155,11 @@ impl Cluster {
     }
 
     pub fn signal(&self, process: u32, signal: &str) {
-        self.run(Command::new("sh").args(["-c", &format!("kill -{signal} {process}")]), "").unwrap();
+        self.run(
+            Command::new("sh").args(["-c", &format!("kill -{signal} {process}")]),
+            "",
+        )
+        .unwrap();
     }
 
     pub fn run(&self, command: &mut Command, input: &str) -> Outcome {
@@ -137,7 +171,10 @@ impl Cluster {
 
     fn run_as(&self, user: &str, mut command: Command, line: &str, input: &str) -> Outcome {
         self.run(
-            command.args(line.split_whitespace()).arg("--kubeconfig").arg(self.plane.kubeconfig(user).unwrap()),
+            command
+                .args(line.split_whitespace())
+                .arg("--kubeconfig")
+                .arg(self.plane.kubeconfig(user).unwrap()),
             input,
         )
     }
@@ -206,11 +243,19 @@ impl Cluster {
 
     /// Null if there is nothing at `path`.
     pub fn get(&self, path: &str) -> Value {
-        block_on(self.plane.client.request(http::Request::get(path).body(Vec::new()).unwrap())).unwrap_or_default()
+        block_on(
+            self.plane
+                .client
+                .request(http::Request::get(path).body(Vec::new()).unwrap()),
+        )
+        .unwrap_or_default()
     }
 
     pub fn list(&self, path: &str) -> Vec<Value> {
-        self.get(path)["items"].as_array().cloned().unwrap_or_default()
+        self.get(path)["items"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// `name` is `NAME`, in `default`, or `NAMESPACE/NAME`.
@@ -225,7 +270,10 @@ impl Cluster {
 
     /// The names of the pods in `default` that start with `prefix` and that `pick` picks.
     pub fn pods(&self, prefix: &str, pick: impl Fn(&Value) -> bool) -> Vec<String> {
-        let pods = self.list("/api/v1/namespaces/default/pods").into_iter().filter(pick);
+        let pods = self
+            .list("/api/v1/namespaces/default/pods")
+            .into_iter()
+            .filter(pick);
         pods.map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
             .filter(|name| name.starts_with(prefix))
             .collect()
@@ -257,7 +305,11 @@ impl Cluster {
     #[track_caller]
     pub fn status(&self, queue: &str, field: &str, expected: impl Into<Value>) {
         let pointer = format!("/status/{}", field.replace("/gpu", "/nvidia.com~1gpu"));
-        self.shows(&format!("/apis/yarnq.io/v1alpha1/queues/{queue}"), &pointer, expected);
+        self.shows(
+            &format!("/apis/yarnq.io/v1alpha1/queues/{queue}"),
+            &pointer,
+            expected,
+        );
     }
 
     #[track_caller]
@@ -281,14 +333,22 @@ impl Cluster {
         }
         let count = self.list("/api/v1/nodes").len() as u64;
         until(|| {
-            expect(self.operator.process.is_none() || self.metric("yarnq_nodes{") >= count, "the operator lacks a node")
+            expect(
+                self.operator.process.is_none() || self.metric("yarnq_nodes{") >= count,
+                "the operator lacks a node",
+            )
         });
     }
 
     /// Applies queues, each a name and a spec without its braces, and returns when the operator has them.
     #[track_caller]
     pub fn queues(&self, queues: &[(&str, &str)]) {
-        self.apply(queues.iter().map(|(name, spec)| crate::manifests::object("Queue", name, spec)).collect::<String>());
+        self.apply(
+            queues
+                .iter()
+                .map(|(name, spec)| crate::manifests::object("Queue", name, spec))
+                .collect::<String>(),
+        );
         self.await_queues();
     }
 
@@ -297,16 +357,25 @@ impl Cluster {
         until(|| {
             let mut queues = self.list("/apis/yarnq.io/v1alpha1/queues").into_iter();
             let stale = queues.find(|queue| {
-                queue["status"]["conditions"][0]["observedGeneration"] != queue["metadata"]["generation"]
+                queue["status"]["conditions"][0]["observedGeneration"]
+                    != queue["metadata"]["generation"]
             });
-            expect(stale.is_none() || self.operator.process.is_none(), json!(stale))
+            expect(
+                stale.is_none() || self.operator.process.is_none(),
+                json!(stale),
+            )
         });
     }
 
     pub fn resource_type(&self, name: &str, spec: &str) {
         self.apply(crate::manifests::object("ResourceType", name, spec));
         let path = format!("/apis/yarnq.io/v1alpha1/resourcetypes/{name}");
-        until(|| expect(self.get(&path)["status"].is_object() || self.operator.process.is_none(), "no status"));
+        until(|| {
+            expect(
+                self.get(&path)["status"].is_object() || self.operator.process.is_none(),
+                "no status",
+            )
+        });
     }
 
     /// Creates a pod and returns the node that it runs on.
@@ -331,7 +400,8 @@ impl Cluster {
         until(|| {
             let note = self.mark(name, "waiting");
             expect(
-                note.as_str().is_some_and(|note| note.starts_with(&format!("{cause}: "))),
+                note.as_str()
+                    .is_some_and(|note| note.starts_with(&format!("{cause}: "))),
                 format!("{name} says {note}"),
             )
         });
@@ -353,11 +423,17 @@ impl Cluster {
 
     /// Each Event of ours with `reason`, as `POD: MESSAGE`.
     pub fn events(&self, reason: &str) -> Vec<String> {
-        let events = self.list(&format!("/api/v1/events?fieldSelector=reason={reason},source=yarnq"));
+        let events = self.list(&format!(
+            "/api/v1/events?fieldSelector=reason={reason},source=yarnq"
+        ));
         events
             .iter()
             .map(|event| {
-                format!("{}: {}", event["involvedObject"]["name"].as_str().unwrap(), event["message"].as_str().unwrap())
+                format!(
+                    "{}: {}",
+                    event["involvedObject"]["name"].as_str().unwrap(),
+                    event["message"].as_str().unwrap()
+                )
             })
             .collect()
     }
@@ -366,7 +442,11 @@ impl Cluster {
     pub fn await_events(&self, reason: &str, count: usize) -> Vec<String> {
         until(|| {
             let events = self.events(reason);
-            expect(events.len() == count, format!("{events:?} are not {count} of {reason}")).map(|()| events)
+            expect(
+                events.len() == count,
+                format!("{events:?} are not {count} of {reason}"),
+            )
+            .map(|()| events)
         })
     }
 }
@@ -376,18 +456,36 @@ impl Drop for Cluster {
         self.kubelets.abort();
         if std::thread::panicking() {
             let columns = "NAME:.metadata.name,PHASE:.status.phase,GATE:.spec.schedulingGates[0].name,NODE:.spec.nodeName,WHY:.metadata.annotations.yarnq\\.io/waiting";
-            let pods =
-                self.kubectl_as("admin", &format!("get pods -A -o custom-columns={columns}"), "").unwrap_or_default();
-            let log = self.operator.process.as_ref().map(yarnq::sandbox::Process::log).unwrap_or_default();
-            eprintln!("{pods:.4000}\n{}", log.lines().rev().take(5).collect::<Vec<_>>().join("\n"));
+            let pods = self
+                .kubectl_as(
+                    "admin",
+                    &format!("get pods -A -o custom-columns={columns}"),
+                    "",
+                )
+                .unwrap_or_default();
+            let log = self
+                .operator
+                .process
+                .as_ref()
+                .map(yarnq::sandbox::Process::log)
+                .unwrap_or_default();
+            eprintln!(
+                "{pods:.4000}\n{}",
+                log.lines().rev().take(5).collect::<Vec<_>>().join("\n")
+            );
         }
     }
 }
 
 pub fn metric(operator: &Operator, prefix: &str) -> u64 {
     let text = operator.get("/metrics").unwrap_or_default();
-    let values = text.lines().filter(|line| line.starts_with(prefix)).filter_map(|line| line.rsplit(' ').next());
-    values.map(|value| value.trim_end_matches(".0").parse::<u64>().unwrap()).sum()
+    let values = text
+        .lines()
+        .filter(|line| line.starts_with(prefix))
+        .filter_map(|line| line.rsplit(' ').next());
+    values
+        .map(|value| value.trim_end_matches(".0").parse::<u64>().unwrap())
+        .sum()
 }
 
 pub fn is_gated(pod: &Value) -> bool {

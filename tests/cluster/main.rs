@@ -43,9 +43,9 @@ mod tenants;
 fn main() -> std::process::ExitCode {
     let mut arguments = Arguments::from_args();
     // Each control plane takes half a gigabyte.
-    arguments
-        .test_threads
-        .get_or_insert(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)));
+    arguments.test_threads.get_or_insert(
+        std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)),
+    );
     let idle = Arc::new(Mutex::new(Vec::<Cluster>::new()));
     let all = [
         faults::ALL,
@@ -68,7 +68,9 @@ fn main() -> std::process::ExitCode {
             used.iter_mut().for_each(Cluster::reset);
             let mut cluster = used.unwrap_or_else(Cluster::start);
             scenario(&mut cluster);
-            idle.lock().unwrap().extend((!cluster.spent).then_some(cluster));
+            idle.lock()
+                .unwrap()
+                .extend((!cluster.spent).then_some(cluster));
             Ok(())
         })
         .with_ignored_flag(name.contains("::peers::"))

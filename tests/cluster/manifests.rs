@@ -27,11 +27,18 @@ pub fn object(kind: &str, name: &str, spec: &str) -> String {
 
 /// `size` is such as `cpu=2 gpu=1`.
 pub fn ask(name: &str, queue: &str, size: &str, more: &str) -> String {
-    object("ContainerAsk", name, &format!("queue: {queue}, resources: {}, {more}", pairs(size)))
+    object(
+        "ContainerAsk",
+        name,
+        &format!("queue: {queue}, resources: {}, {more}", pairs(size)),
+    )
 }
 
 fn pairs(text: &str) -> Value {
-    expand(text).split_whitespace().filter_map(|pair| pair.split_once('=')).collect()
+    expand(text)
+        .split_whitespace()
+        .filter_map(|pair| pair.split_once('='))
+        .collect()
 }
 
 #[derive(Clone)]
@@ -44,12 +51,18 @@ pub fn pod(name: &str, queue: &str, size: &str) -> Pod {
     let pod = Pod(
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace}, "spec": {"containers": [container]}}),
     );
-    if queue.is_empty() { pod } else { pod.label("yarnq.io/queue", queue) }
+    if queue.is_empty() {
+        pod
+    } else {
+        pod.label("yarnq.io/queue", queue)
+    }
 }
 
 impl Pod {
     pub fn name(&self) -> String {
-        ["namespace", "name"].map(|field| self.0["metadata"][field].as_str().unwrap()).join("/")
+        ["namespace", "name"]
+            .map(|field| self.0["metadata"][field].as_str().unwrap())
+            .join("/")
     }
 
     pub fn label(mut self, key: &str, value: &str) -> Self {
@@ -64,7 +77,8 @@ impl Pod {
 
     /// Sets fields of the spec, given as YAML without its outer braces.
     pub fn spec(mut self, fields: &str) -> Self {
-        let fields: serde_json::Map<_, _> = serde_yaml::from_str(&format!("{{{}}}", expand(fields))).unwrap();
+        let fields: serde_json::Map<_, _> =
+            serde_yaml::from_str(&format!("{{{}}}", expand(fields))).unwrap();
         self.0["spec"].as_object_mut().unwrap().extend(fields);
         self
     }
@@ -80,11 +94,13 @@ impl Pod {
     }
 
     pub fn spark(self, app: &str, role: &str) -> Self {
-        self.label("spark-app-selector", app).label("spark-role", role)
+        self.label("spark-app-selector", app)
+            .label("spark-role", role)
     }
 
     pub fn gang(self, name: &str, size: usize) -> Self {
-        self.app(name).label("yarnq.io/gang-size", &size.to_string())
+        self.app(name)
+            .label("yarnq.io/gang-size", &size.to_string())
     }
 
     pub fn lasting(mut self, seconds: f32) -> Self {
@@ -101,7 +117,8 @@ impl Pod {
     pub fn times(&self, count: usize) -> String {
         let copies = (0..count).map(|index| {
             let mut copy = self.clone();
-            copy.0["metadata"]["name"] = format!("{}-{index}", self.0["metadata"]["name"].as_str().unwrap()).into();
+            copy.0["metadata"]["name"] =
+                format!("{}-{index}", self.0["metadata"]["name"].as_str().unwrap()).into();
             copy.to_string()
         });
         copies.collect()
@@ -110,13 +127,21 @@ impl Pod {
     /// A workload of the same name with this as its template.
     pub fn within(&self, kind: &str) -> Pod {
         let (metadata, batch) = (&self.0["metadata"], kind.ends_with("Job"));
-        let pod = if batch { self.clone().spec("restartPolicy: Never") } else { self.clone() }
-            .label("of", metadata["name"].as_str().unwrap());
+        let pod = if batch {
+            self.clone().spec("restartPolicy: Never")
+        } else {
+            self.clone()
+        }
+        .label("of", metadata["name"].as_str().unwrap());
         let template = json!({"metadata": {"labels": pod.0["metadata"]["labels"], "annotations": metadata["annotations"]}, "spec": pod.0["spec"]});
         let spec = match kind {
             "Job" => json!({"template": template}),
-            "CronJob" => json!({"schedule": "* * * * *", "jobTemplate": {"spec": {"template": template}}}),
-            _ => json!({"selector": {"matchLabels": {"of": metadata["name"]}}, "template": template}),
+            "CronJob" => {
+                json!({"schedule": "* * * * *", "jobTemplate": {"spec": {"template": template}}})
+            }
+            _ => {
+                json!({"selector": {"matchLabels": {"of": metadata["name"]}}, "template": template})
+            }
         };
         let metadata = json!({"name": metadata["name"], "namespace": metadata["namespace"]});
         Pod(
@@ -133,8 +158,7 @@ impl fmt::Display for Pod {
 
 /// A policy that refuses any update of a pod for which `rule` is false.
 pub fn refusing_policy(rule: &str) -> String {
-    let start =
-        "---\n{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: test}, kind: ValidatingAdmissionPolicy";
+    let start = "---\n{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: test}, kind: ValidatingAdmissionPolicy";
     let pods = "{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [pods]}";
     format!(
         "{start}, spec: {{matchConstraints: {{resourceRules: [{pods}]}}, validations: [{{expression: {rule:?}, message: the policy of a test}}]}}}}\n\

@@ -25,7 +25,10 @@ fn k18_only_managed_pods_depend_on_the_operator(c: &mut Cluster) {
     c.kubectl("create namespace doomed");
     block_on(c.plane.await_namespace("doomed")).unwrap();
     c.start_pod(&pod("first", "", "cpu=1"));
-    c.apply(pod("gated", "", "cpu=1").to_string() + &pod("doomed/gated", "default", "cpu=1").to_string());
+    c.apply(
+        pod("gated", "", "cpu=1").to_string()
+            + &pod("doomed/gated", "default", "cpu=1").to_string(),
+    );
     c.stop();
     c.start_pod(&pod("plain/unmanaged", "", "cpu=1"));
     c.start_pod(&pod("plain/executor", "", "").spark("s", "executor"));
@@ -56,7 +59,12 @@ fn certificates_rotate_with_no_failed_request(c: &mut Cluster) {
     for _ in 0..2 {
         let before = bundle();
         until(|| {
-            c.kubectl_as("admin", "create --dry-run=server -f -", &pod("p", "", "cpu=1").to_string()).unwrap();
+            c.kubectl_as(
+                "admin",
+                "create --dry-run=server -f -",
+                &pod("p", "", "cpu=1").to_string(),
+            )
+            .unwrap();
             expect(bundle() != before, "nothing has rotated")
         });
     }
@@ -75,13 +83,19 @@ fn a_certificate_from_elsewhere_is_served_and_followed(c: &mut Cluster) {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let metadata = json!({"name": "yarnq-external-tls", "namespace": NAMESPACE});
         let pair = json!({"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()});
-        c.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": pair}));
+        c.apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": pair}),
+        );
         for kind in ["mutating", "validating"] {
-            let mut all = c.get(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/yarnq"));
+            let mut all = c.get(&format!(
+                "/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/yarnq"
+            ));
             for webhook in all["webhooks"].as_array_mut().unwrap() {
-                webhook["clientConfig"]["caBundle"] = json!(ByteString(made.cert.pem().into_bytes()));
+                webhook["clientConfig"]["caBundle"] =
+                    json!(ByteString(made.cert.pem().into_bytes()));
             }
-            c.kubectl_as("admin", "replace -f -", &all.to_string()).unwrap();
+            c.kubectl_as("admin", "replace -f -", &all.to_string())
+                .unwrap();
         }
         made.cert.der().to_vec()
     };
@@ -98,22 +112,40 @@ fn a_certificate_from_elsewhere_is_served_and_followed(c: &mut Cluster) {
 /// Returns the status. `trusted` is the one certificate to accept, in DER.
 fn call_webhook(c: &Cluster, trusted: Option<&[u8]>, body: Vec<u8>) -> Result<u16, String> {
     let mut config = Config::new(format!("https://{}", c.operator.webhook).parse().unwrap());
-    (config.accept_invalid_certs, config.root_cert) = (trusted.is_none(), trusted.map(|der| vec![der.into()]));
+    (config.accept_invalid_certs, config.root_cert) =
+        (trusted.is_none(), trusted.map(|der| vec![der.into()]));
     let request = Request::post("/validate-pod").body(body.into()).unwrap();
     let reply = block_on(async { Client::try_from(config)?.send(request).await });
-    reply.map(|reply| reply.status().as_u16()).map_err(|error| error.to_string())
+    reply
+        .map(|reply| reply.status().as_u16())
+        .map_err(|error| error.to_string())
 }
 
 fn input_past_a_limit_is_refused(c: &mut Cluster) {
     c.nodes("n", "cpu=1", "");
     c.queues(&[("root.a", "")]);
-    c.refuses(object("Queue", &format!("root{}", ".a".repeat(16)), ""), &["16"]);
-    let resources: Vec<_> = (0..65).map(|number| format!("example.com/r{number}=1")).collect();
-    c.refuses(pod("p", "a", &resources.join(" ")), &["more than 64 different resources"]);
-    c.refuses(ask("huge", "a", "cpu=1", "count: 5001, minCount: 1"), &["5000"]);
+    c.refuses(
+        object("Queue", &format!("root{}", ".a".repeat(16)), ""),
+        &["16"],
+    );
+    let resources: Vec<_> = (0..65)
+        .map(|number| format!("example.com/r{number}=1"))
+        .collect();
+    c.refuses(
+        pod("p", "a", &resources.join(" ")),
+        &["more than 64 different resources"],
+    );
+    c.refuses(
+        ask("huge", "a", "cpu=1", "count: 5001, minCount: 1"),
+        &["5000"],
+    );
     let large = |name: &str| ask(name, "a", "cpu=2m", "count: 5000, minCount: 1");
     c.start_pod(&pod("filler", "a", "cpu=1"));
-    c.apply((0..10).map(|number| large(&format!("k{number}"))).collect::<String>());
+    c.apply(
+        (0..10)
+            .map(|number| large(&format!("k{number}")))
+            .collect::<String>(),
+    );
     c.ask_status("k9", "phase", "Pending");
     c.refuses(large("one-more"), &["InvalidAsk: ", "50000 slots in all"]);
 
@@ -132,8 +164,14 @@ fn observing_warns_and_lets_everything_run(c: &mut Cluster) {
     c.runs("gated");
     c.kubectl("delete pod gated");
     c.status("root.a", "used/cpu", "2");
-    assert_has(&c.apply(pod("held", "a", "cpu=1")), &["Warning: ", "QueueFull: "]);
-    assert_has(&c.apply(pod("refused", "a", "cpu=3")), &["Warning: ", "ExceedsQueueCeiling: "]);
+    assert_has(
+        &c.apply(pod("held", "a", "cpu=1")),
+        &["Warning: ", "QueueFull: "],
+    );
+    assert_has(
+        &c.apply(pod("refused", "a", "cpu=3")),
+        &["Warning: ", "ExceedsQueueCeiling: "],
+    );
     c.stop();
     c.apply(pod("unseen", "a", "cpu=1"));
     c.counts("", is_running, 4);
@@ -154,13 +192,26 @@ fn release_all_works_with_the_operator_dead_and_queues_outlive_an_uninstall(c: &
     c.apply(pod("other", "a", "cpu=1").spec("schedulingGates: [{name: example.com/wait}]"));
     c.runs("p-0");
     c.operator.process = None;
-    assert_has(&c.yarnq_as("alice", "release-all", "").unwrap_err(), &["forbidden"]);
+    assert_has(
+        &c.yarnq_as("alice", "release-all", "").unwrap_err(),
+        &["forbidden"],
+    );
     assert_has(&c.yarnq("release-all"), &["Released 4 pods"]);
     c.apply(pod("p-new", "a", "cpu=1"));
     c.counts("p", is_running, 5);
-    assert_eq!(c.pod("other")["spec"]["schedulingGates"], json!([{"name": "example.com/wait"}]));
+    assert_eq!(
+        c.pod("other")["spec"]["schedulingGates"],
+        json!([{"name": "example.com/wait"}])
+    );
 
-    c.run(c.plane.programs.command("helm").args(["uninstall", "yarnq", "-n", NAMESPACE]), "").unwrap();
+    c.run(
+        c.plane
+            .programs
+            .command("helm")
+            .args(["uninstall", "yarnq", "-n", NAMESPACE]),
+        "",
+    )
+    .unwrap();
     assert_has(&c.kubectl("get queues"), &["root.a"]);
     std::fs::remove_file(c.plane.path("yarnq.kubeconfig")).unwrap();
     c.install(&[]);
@@ -197,7 +248,11 @@ fn applying_the_rendered_chart_again_disturbs_nothing(c: &mut Cluster) {
         let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,secret/yarnq-tls,crds,deployments";
         kinds
             .split(',')
-            .map(|kind| c.kubectl(&format!("get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}")))
+            .map(|kind| {
+                c.kubectl(&format!(
+                    "get {kind} -n {NAMESPACE} -o jsonpath={{..generation}}{{.data}}"
+                ))
+            })
             .collect::<Vec<_>>()
     };
     let manifests = render();
@@ -225,8 +280,18 @@ fn what_format_1_stored_opens_whole(c: &mut Cluster) {
     c.ask_status("k", "slots/0/until", "2100-01-01T00:00:00.000000Z");
     c.waits("executor", "QueueFull");
     let apps: serde_json::Value = serde_json::from_str(&c.yarnq("apps -o json")).unwrap();
-    let fields = ["name", "user", "priority", "submitted", "started"].map(|field| apps["items"][0][field].clone());
-    assert_eq!(json!(fields), json!(["etl", "alice", 7, "2026-01-01T00:00:00Z", "2026-01-01T00:00:01Z"]));
+    let fields = ["name", "user", "priority", "submitted", "started"]
+        .map(|field| apps["items"][0][field].clone());
+    assert_eq!(
+        json!(fields),
+        json!([
+            "etl",
+            "alice",
+            7,
+            "2026-01-01T00:00:00Z",
+            "2026-01-01T00:00:01Z"
+        ])
+    );
     c.kubectl("delete ask k");
     c.runs("executor");
 }

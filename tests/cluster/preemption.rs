@@ -12,11 +12,17 @@ scenarios![
     a_priority_class_is_no_way_round_a_guarantee,
 ];
 
-const AT_ONCE: (&str, &str) = ("root", "preemption: {reclaim: Enabled, after: 0s, minRunTime: 0s}");
+const AT_ONCE: (&str, &str) = (
+    "root",
+    "preemption: {reclaim: Enabled, after: 0s, minRunTime: 0s}",
+);
 
 fn victims(c: &Cluster, count: usize) -> Vec<String> {
-    let mut victims: Vec<String> =
-        c.await_events("Preempted", count).iter().map(|event| event.split(':').next().unwrap().into()).collect();
+    let mut victims: Vec<String> = c
+        .await_events("Preempted", count)
+        .iter()
+        .map(|event| event.split(':').next().unwrap().into())
+        .collect();
     victims.sort();
     victims
 }
@@ -25,7 +31,10 @@ fn k10_nothing_is_evicted_unless_that_lets_the_pod_fit(c: &mut Cluster) {
     c.nodes("n1 n2 n3 n4", "cpu=64 gpu=8", "");
     c.queues(&[
         AT_ONCE,
-        ("root.safe", "capacity: {default: 0%}, preemption: {preemptible: false}"),
+        (
+            "root.safe",
+            "capacity: {default: 0%}, preemption: {preemptible: false}",
+        ),
         ("root.spot", "capacity: {default: 0%}"),
         ("root.owner", ""),
     ]);
@@ -43,7 +52,11 @@ fn k10_nothing_is_evicted_unless_that_lets_the_pod_fit(c: &mut Cluster) {
     c.start_pod(&pod("one", "owner", "gpu=1"));
     assert_has(
         &c.await_events("Preempted", 1)[0],
-        &["spot-", "for default/one of queue root.owner", "below its guarantee"],
+        &[
+            "spot-",
+            "for default/one of queue root.owner",
+            "below its guarantee",
+        ],
     );
     c.status("root.owner", "used/gpu", "1");
 }
@@ -66,7 +79,11 @@ fn k11_a_queue_over_its_guarantee_evicts_nothing(c: &mut Cluster) {
 
 fn k12_freed_room_is_kept_for_the_claimant(c: &mut Cluster) {
     c.nodes("n", "cpu=8 gpu=8", "");
-    c.queues(&[AT_ONCE, ("root.owner", "capacity: {gpu: 8}"), ("root.spot", "")]);
+    c.queues(&[
+        AT_ONCE,
+        ("root.owner", "capacity: {gpu: 8}"),
+        ("root.spot", ""),
+    ]);
     c.start_pod(&pod("slow", "spot", "gpu=4").lingering());
     c.apply(pod("quick", "spot", "gpu=4").within("Deployment"));
     let quick = c.counts("quick", is_running, 1).remove(0);
@@ -80,13 +97,21 @@ fn k12_freed_room_is_kept_for_the_claimant(c: &mut Cluster) {
 
 fn k13_only_as_many_executors_go_as_are_needed(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
-    c.queues(&[AT_ONCE, ("root.a", "capacity: {default: 0%}"), ("root.b", "")]);
+    c.queues(&[
+        AT_ONCE,
+        ("root.a", "capacity: {default: 0%}"),
+        ("root.b", ""),
+    ]);
     c.start_pod(&pod("driver", "a", "cpu=2").spark("s", "driver"));
     c.apply(pod("executor", "", "cpu=2").spark("s", "executor").times(3));
     c.counts("executor", is_running, 3);
     for (name, size, gone) in [("some", "cpu=3", 2), ("more", "cpu=3", 3)] {
         c.start_pod(&pod(name, "b", size));
-        assert!(victims(c, gone).iter().all(|victim| victim.starts_with("executor")));
+        assert!(
+            victims(c, gone)
+                .iter()
+                .all(|victim| victim.starts_with("executor"))
+        );
     }
     c.start_pod(&pod("rest", "b", "cpu=2"));
     c.is_gone("driver");
@@ -95,9 +120,18 @@ fn k13_only_as_many_executors_go_as_are_needed(c: &mut Cluster) {
 fn k14_a_victim_that_never_ends_gives_way_to_another_plan(c: &mut Cluster) {
     c.nodes("n1 n2", "cpu=4", "");
     let none = "capacity: {default: 0%}";
-    c.queues(&[AT_ONCE, ("root.owner", ""), ("root.x", none), ("root.y", none)]);
+    c.queues(&[
+        AT_ONCE,
+        ("root.owner", ""),
+        ("root.x", none),
+        ("root.y", none),
+    ]);
     c.start_pod(&pod("willing", "y", "cpu=4").label("yarnq.io/preemptible", "false"));
-    c.start_pod(&pod("stuck", "x", "cpu=4").lingering().spec("terminationGracePeriodSeconds: 1"));
+    c.start_pod(
+        &pod("stuck", "x", "cpu=4")
+            .lingering()
+            .spec("terminationGracePeriodSeconds: 1"),
+    );
     for queue in ["x", "y"] {
         c.apply(pod(&format!("rival-{queue}"), queue, "cpu=4"));
     }
@@ -133,7 +167,11 @@ fn a_priority_class_is_no_way_round_a_guarantee(c: &mut Cluster) {
     c.nodes("n1 n2", "cpu=4", "");
     c.queues(&[("root.a", ""), ("root.b", "")]);
     c.start_pod(&pod("guaranteed", "a", "cpu=4"));
-    c.apply(pod("pushy", "b", "cpu=3").spec("priorityClassName: high").times(3));
+    c.apply(
+        pod("pushy", "b", "cpu=3")
+            .spec("priorityClassName: high")
+            .times(3),
+    );
     c.waits("pushy-2", "NoRoom");
     c.counts("pushy", is_running, 1);
     c.runs("guaranteed");

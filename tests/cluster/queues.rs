@@ -17,8 +17,14 @@ scenarios![
 
 fn k2_a_node_that_shrinks_stops_no_queue(c: &mut Cluster) {
     c.nodes("n1 n2 n3 n4", "cpu=8 gpu=8", "");
-    c.queues(&[("root.a", "capacity: {gpu: 32}, maxCapacity: {gpu: 32}"), ("root.b", "")]);
-    c.patch("node n1 --subresource status", "{status: {allocatable: {gpu: '7'}}}");
+    c.queues(&[
+        ("root.a", "capacity: {gpu: 32}, maxCapacity: {gpu: 32}"),
+        ("root.b", ""),
+    ]);
+    c.patch(
+        "node n1 --subresource status",
+        "{status: {allocatable: {gpu: '7'}}}",
+    );
     c.status("root.a", "ceiling/gpu", "31");
     c.status("root.a", "guaranteed/gpu", "31");
     c.start_pod(&pod("a", "a", "gpu=8"));
@@ -34,7 +40,12 @@ fn k3_exactly_one_starts_when_one_ends(c: &mut Cluster) {
     c.apply(ask("k", "a", "gpu=1", ""));
     assert_has(
         &c.waits("p-3", "QueueFull"),
-        &["2 of 2 nvidia.com/gpu", "number 2 in its queue", "default/p-0", "1 nvidia.com/gpu must come free"],
+        &[
+            "2 of 2 nvidia.com/gpu",
+            "number 2 in its queue",
+            "default/p-0",
+            "1 nvidia.com/gpu must come free",
+        ],
     );
     assert_has(&c.await_events("QueueFull", 2)[0], &["spec.maxCapacity"]);
     assert_has(&c.yarnq("why ask/k"), &["QueueFull: "]);
@@ -46,7 +57,10 @@ fn k3_exactly_one_starts_when_one_ends(c: &mut Cluster) {
     c.signal(operator, "CONT");
     c.runs("p-2");
     c.status("root.a", "waitingPods", 1);
-    assert_eq!((c.pods("p", is_gated), c.mark("p-2", "waiting")), (vec!["p-3".into()], json!(null)));
+    assert_eq!(
+        (c.pods("p", is_gated), c.mark("p-2", "waiting")),
+        (vec!["p-3".into()], json!(null))
+    );
     c.kubectl("delete pod p-1 p-2");
     c.ask_status("k", "phase", "Granted");
     c.status("root.a", "used/gpu", "2");
@@ -56,7 +70,8 @@ fn k4_a_request_is_what_kube_scheduler_counts(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     c.queues(&[("root.a", "")]);
     c.start_pod(
-        &pod("init", "a", "cpu=1").spec("initContainers: [{name: init, image: none, resources: {limits: {cpu: 6}}}]"),
+        &pod("init", "a", "cpu=1")
+            .spec("initContainers: [{name: init, image: none, resources: {limits: {cpu: 6}}}]"),
     );
     c.apply(pod("p", "a", "cpu=4"));
     c.apply(ask("k", "a", "cpu=4", ""));
@@ -66,10 +81,19 @@ fn k4_a_request_is_what_kube_scheduler_counts(c: &mut Cluster) {
 
     c.apply("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: heavy}, handler: heavy, overhead: {podFixed: {cpu: 250m}}}");
     let init = |name, cpu, policy| {
-        format!("{{name: {name}, image: none, resources: {{limits: {{cpu: {cpu}}}}}, restartPolicy: {policy}}}")
+        format!(
+            "{{name: {name}, image: none, resources: {{limits: {{cpu: {cpu}}}}}, restartPolicy: {policy}}}"
+        )
     };
-    let inits = [init("a", 1, "Always"), init("b", 3, "null"), init("c", 1, "Always")].join(", ");
-    c.start_pod(&pod("sidecars", "a", "cpu=1").spec(&format!("runtimeClassName: heavy, initContainers: [{inits}]")));
+    let inits = [
+        init("a", 1, "Always"),
+        init("b", 3, "null"),
+        init("c", 1, "Always"),
+    ]
+    .join(", ");
+    c.start_pod(&pod("sidecars", "a", "cpu=1").spec(&format!(
+        "runtimeClassName: heavy, initContainers: [{inits}]"
+    )));
     c.start_pod(&pod("whole", "a", "").spec("resources: {requests: {cpu: 2}}"));
     c.status("root.a", "used/cpu", "6250m");
 }
@@ -79,26 +103,51 @@ fn k6_a_partition_has_shares_and_limits_of_its_own(c: &mut Cluster) {
     c.nodes("small", "cpu=10 memory=100Gi", "pool=x");
     let half = "partitions: {x: {capacity: {default: 50%}, maxCapacity: {default: 50%}}}";
     c.queues(&[
-        ("root", "cluster: {partitionLabel: pool, partitions: {x: {}}}"),
+        (
+            "root",
+            "cluster: {partitionLabel: pool, partitions: {x: {}}}",
+        ),
         ("root.a", half),
         ("root.b", half),
         ("root.c", ""),
     ]);
-    c.status("root.a", "partitions/x/guaranteed", json!({"cpu": "5", "memory": "50Gi", "pods": "55"}));
-    assert_eq!(c.start_pod(&pod("full", "a", "cpu=5 memory=1Gi").label("yarnq.io/partition", "x")), "small");
+    c.status(
+        "root.a",
+        "partitions/x/guaranteed",
+        json!({"cpu": "5", "memory": "50Gi", "pods": "55"}),
+    );
+    assert_eq!(
+        c.start_pod(&pod("full", "a", "cpu=5 memory=1Gi").label("yarnq.io/partition", "x")),
+        "small"
+    );
     c.apply(pod("held", "a", "cpu=1 memory=1Gi").spec("nodeSelector: {pool: x}"));
-    assert_has(&c.waits("held", "QueueFull"), &["1 cpu under its ceiling of 5 in partition x"]);
-    assert_eq!(c.start_pod(&pod("other", "b", "cpu=1").spec("nodeSelector: {pool: x}")), "small");
+    assert_has(
+        &c.waits("held", "QueueFull"),
+        &["1 cpu under its ceiling of 5 in partition x"],
+    );
+    assert_eq!(
+        c.start_pod(&pod("other", "b", "cpu=1").spec("nodeSelector: {pool: x}")),
+        "small"
+    );
     c.status("root.b", "partitions/x/used/cpu", "1");
-    c.refuses(pod("p", "c", "cpu=1").spec("nodeSelector: {pool: x}"), &["AccessDenied: ", "partition x"]);
-    c.refuses(pod("p", "a", "cpu=1").label("yarnq.io/partition", "y"), &["UnknownPartition: "]);
+    c.refuses(
+        pod("p", "c", "cpu=1").spec("nodeSelector: {pool: x}"),
+        &["AccessDenied: ", "partition x"],
+    );
+    c.refuses(
+        pod("p", "a", "cpu=1").label("yarnq.io/partition", "y"),
+        &["UnknownPartition: "],
+    );
 
     // kube-scheduler would choose the emptier node.
     c.start_pod(&pod("most", "c", "cpu=998"));
     assert_eq!(c.start_pod(&pod("home", "c", "cpu=2")), "large");
     c.apply(pod("borrower", "c", "cpu=2"));
     c.waits("borrower", "NoRoom");
-    c.queues(&[("root", "cluster: {partitionLabel: pool, partitions: {x: {exclusive: false}}}")]);
+    c.queues(&[(
+        "root",
+        "cluster: {partitionLabel: pool, partitions: {x: {exclusive: false}}}",
+    )]);
     assert_eq!(c.runs("borrower"), "small");
 }
 
@@ -111,7 +160,10 @@ fn the_neediest_queue_goes_first_then_priority_then_age(c: &mut Cluster) {
     c.apply(pod("urgent", "a", "cpu=1").label("yarnq.io/priority", "5"));
     c.apply(pod("needy", "b", "cpu=1"));
     c.status("root.b", "waitingPods", 1);
-    for (index, next) in ["needy", "urgent", "old-0", "old-1"].into_iter().enumerate() {
+    for (index, next) in ["needy", "urgent", "old-0", "old-1"]
+        .into_iter()
+        .enumerate()
+    {
         c.kubectl(&format!("delete pod first-{index}"));
         c.runs(next);
     }
@@ -130,7 +182,10 @@ fn other_gates_and_other_pods_take_what_they_should(c: &mut Cluster) {
     c.apply(pod("gated", "a", "cpu=5").spec("schedulingGates: [{name: example.com/wait}]"));
     c.start_pod(&pod("later", "a", "cpu=5"));
     c.waits("gated", "OtherGate");
-    c.patch("pod gated", "{spec: {schedulingGates: [{name: yarnq.io/admission}]}}");
+    c.patch(
+        "pod gated",
+        "{spec: {schedulingGates: [{name: yarnq.io/admission}]}}",
+    );
     c.waits("gated", "NoRoom");
     c.kubectl("delete pod later");
     c.runs("gated");
@@ -153,7 +208,11 @@ fn an_ask_holds_room_for_its_pods_and_gives_it_back(c: &mut Cluster) {
     c.status("root.a", "used/cpu", "8");
     c.kubectl("delete pod p-0");
     c.runs("p-2");
-    assert_has(&c.patch_as("admin", "ask k", "{spec: {count: 3}}").unwrap_err(), &["spec cannot be changed"]);
+    assert_has(
+        &c.patch_as("admin", "ask k", "{spec: {count: 3}}")
+            .unwrap_err(),
+        &["spec cannot be changed"],
+    );
     c.kubectl("delete ask k");
     c.runs("outsider");
 
@@ -174,7 +233,12 @@ fn a_release_that_the_api_server_refuses_is_reported_and_retried(c: &mut Cluster
     c.apply(&policy);
     until(|| {
         expect(
-            c.patch_as("admin", "pod frozen --dry-run=server", "{spec: {activeDeadlineSeconds: 9}}").is_err(),
+            c.patch_as(
+                "admin",
+                "pod frozen --dry-run=server",
+                "{spec: {activeDeadlineSeconds: 9}}",
+            )
+            .is_err(),
             "the policy is not live",
         )
     });

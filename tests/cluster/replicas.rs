@@ -51,7 +51,10 @@ fn a_new_leader_marks_one_pod_and_misses_no_release(c: &mut Cluster) {
     let follower = c.operator.process.as_ref().unwrap().id();
     c.signal(follower, "STOP");
     for name in ["low-0", "low-1"] {
-        c.patch(&format!("pod {name} --subresource status"), "{status: {phase: Succeeded}}");
+        c.patch(
+            &format!("pod {name} --subresource status"),
+            "{status: {phase: Succeeded}}",
+        );
     }
     c.runs("high");
     c.signal(leader.process.as_ref().unwrap().id(), "TERM");
@@ -59,7 +62,11 @@ fn a_new_leader_marks_one_pod_and_misses_no_release(c: &mut Cluster) {
     c.shows(&lease, "/spec/holderIdentity", json!(null));
     c.signal(follower, "CONT");
     until(|| expect(c.metric("yarnq_leader") == 1, "it does not lead"));
-    c.counts("", |pod| pod["metadata"]["annotations"]["yarnq.io/takeover"].is_string(), 1);
+    c.counts(
+        "",
+        |pod| pod["metadata"]["annotations"]["yarnq.io/takeover"].is_string(),
+        1,
+    );
     c.waits("low-2", "QueueFull");
     c.kubectl("delete pod high");
     c.runs("low-2");
@@ -68,20 +75,37 @@ fn a_new_leader_marks_one_pod_and_misses_no_release(c: &mut Cluster) {
 fn a_new_leader_whose_watches_are_dead_catches_up_before_it_decides(c: &mut Cluster) {
     c.spent = true;
     c.nodes("n", "cpu=8", "");
-    c.queues(&[("root.a", "maxCapacity: {cpu: 1}, apps: {maxTotal: 1}"), ("root.b", "")]);
+    c.queues(&[
+        ("root.a", "maxCapacity: {cpu: 1}, apps: {maxTotal: 1}"),
+        ("root.b", ""),
+    ]);
     let cable = Cable::lay(c);
     c.restart();
     // Without its right to the Lease, it follows.
     c.kubectl(&format!("delete rolebinding yarnq -n {NAMESPACE}"));
     until(|| expect(c.metric("yarnq_leader") == 0, "it still leads"));
-    c.apply(pod("in-b", "b", "cpu=1").to_string() + &pod("in-a", "a", "cpu=1").app("x").to_string());
-    let second_app = || c.kubectl_as("admin", "create --dry-run=server -f -", &pod("p", "a", "").to_string());
-    until(|| expect(second_app().is_err_and(|refusal| refusal.contains("TooManyApps")), "it has not seen both"));
+    c.apply(
+        pod("in-b", "b", "cpu=1").to_string() + &pod("in-a", "a", "cpu=1").app("x").to_string(),
+    );
+    let second_app = || {
+        c.kubectl_as(
+            "admin",
+            "create --dry-run=server -f -",
+            &pod("p", "a", "").to_string(),
+        )
+    };
+    until(|| {
+        expect(
+            second_app().is_err_and(|refusal| refusal.contains("TooManyApps")),
+            "it has not seen both",
+        )
+    });
     cable.cut();
     // As another leader might have, the test gives the room of both queues away.
     c.apply(pod("rival", "a", "cpu=1").app("x"));
     c.patch("queue root.b", "{spec: {maxCapacity: {cpu: 0}}}");
-    c.patch_as("yarnq", "pod rival", "{spec: {schedulingGates: null}}").unwrap();
+    c.patch_as("yarnq", "pod rival", "{spec: {schedulingGates: null}}")
+        .unwrap();
     c.install(&[]);
     c.waits("in-a", "QueueFull");
     c.waits("in-b", "ExceedsQueueCeiling");
@@ -115,7 +139,10 @@ fn a_deposed_leaders_release_is_refused(c: &mut Cluster) {
     let attempt = |c: &Cluster| c.patch_as("yarnq", "pod p-1 --dry-run=server", &release);
     attempt(c).unwrap();
     c.restart();
-    assert_has(&attempt(c).unwrap_err(), &["not that of the current leader"]);
+    assert_has(
+        &attempt(c).unwrap_err(),
+        &["not that of the current leader"],
+    );
 }
 
 fn a_release_that_is_held_up_does_not_pass_a_ceiling_that_fell_meanwhile(c: &mut Cluster) {
@@ -124,13 +151,25 @@ fn a_release_that_is_held_up_does_not_pass_a_ceiling_that_fell_meanwhile(c: &mut
     c.start_pod(&pod("p-first", "a", "cpu=1"));
     let port = Port::reserve().unwrap();
     c.apply(dead_webhook(&port));
-    let probe = || c.patch_as("yarnq", "pod p-first --dry-run=server", "{spec: {activeDeadlineSeconds: 9}}");
+    let probe = || {
+        c.patch_as(
+            "yarnq",
+            "pod p-first --dry-run=server",
+            "{spec: {activeDeadlineSeconds: 9}}",
+        )
+    };
     until(|| expect(probe().is_err(), "the webhook is not live"));
     c.apply(pod("p", "a", "cpu=1").times(3));
     c.status("root.a", "used/cpu", "4");
-    until(|| expect(c.metric("yarnq_write_failures_total") >= 3, "no write has failed"));
+    until(|| {
+        expect(
+            c.metric("yarnq_write_failures_total") >= 3,
+            "no write has failed",
+        )
+    });
     c.queues(&[("root.a", "maxCapacity: {cpu: 2}")]);
-    c.kubectl_as("admin", "delete -f -", &dead_webhook(&port)).unwrap();
+    c.kubectl_as("admin", "delete -f -", &dead_webhook(&port))
+        .unwrap();
     c.status("root.a", "used/cpu", "2");
     c.counts("p", is_running, 2);
     for held in c.counts("p", is_gated, 2) {

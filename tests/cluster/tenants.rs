@@ -19,16 +19,25 @@ scenarios![
 
 fn k7_a_user_at_their_limit_goes_on_when_their_pods_end(c: &mut Cluster) {
     c.nodes("n", "cpu=16", "");
-    c.queues(&[("root.a", "capacity: {cpu: 4}, users: {limitFactor: 0.5, weights: {bob: 2}}")]);
-    c.apply_as("alice", pod("alice", "a", "cpu=1").times(3)).unwrap();
-    c.apply_as("bob", pod("bob", "a", "cpu=1").times(5)).unwrap();
-    assert_has(&c.waits("alice-2", "UserLimit"), &["\"alice\" may hold 2 cpu", "limitFactor"]);
+    c.queues(&[(
+        "root.a",
+        "capacity: {cpu: 4}, users: {limitFactor: 0.5, weights: {bob: 2}}",
+    )]);
+    c.apply_as("alice", pod("alice", "a", "cpu=1").times(3))
+        .unwrap();
+    c.apply_as("bob", pod("bob", "a", "cpu=1").times(5))
+        .unwrap();
+    assert_has(
+        &c.waits("alice-2", "UserLimit"),
+        &["\"alice\" may hold 2 cpu", "limitFactor"],
+    );
     assert_has(&c.waits("bob-4", "UserLimit"), &["\"bob\" may hold 4 cpu"]);
     c.kubectl("delete pod alice-0 alice-1");
     c.runs("alice-2");
     c.kubectl("delete pods --all");
     c.status("root.a", "used", json!({}));
-    c.apply_as("alice", pod("again", "a", "cpu=1").times(2)).unwrap();
+    c.apply_as("alice", pod("again", "a", "cpu=1").times(2))
+        .unwrap();
     c.counts("again", is_running, 2);
 }
 
@@ -42,8 +51,17 @@ fn k8_drivers_never_starve_their_executors(c: &mut Cluster) {
         c.waits("two", "DriverShare");
         c.waits("early", "AwaitingDriver");
         c.kubectl("delete pod early");
-        c.refuses(pod("huge", "", "cpu=3").spark("one", "executor"), &["NoRoomBesideDriver: "]);
-        until(|| expect(c.yarnq("why one").contains("one of its workers was refused"), "the driver is not told"));
+        c.refuses(
+            pod("huge", "", "cpu=3").spark("one", "executor"),
+            &["NoRoomBesideDriver: "],
+        );
+        until(|| {
+            expect(
+                c.yarnq("why one")
+                    .contains("one of its workers was refused"),
+                "the driver is not told",
+            )
+        });
         for app in ["one", "two"] {
             c.runs(app);
             c.start_pod(&pod("executor", "", "cpu=2").spark(app, "executor"));
@@ -55,9 +73,11 @@ fn k8_drivers_never_starve_their_executors(c: &mut Cluster) {
 fn users_past_their_minimum_go_last(c: &mut Cluster) {
     c.nodes("n", "cpu=4", "");
     c.queues(&[("root.a", "users: {minimumPercent: 50}")]);
-    c.apply_as("alice", pod("alice", "a", "cpu=1").times(5)).unwrap();
+    c.apply_as("alice", pod("alice", "a", "cpu=1").times(5))
+        .unwrap();
     c.counts("alice", is_running, 4);
-    c.apply_as("bob", pod("bob", "a", "cpu=1").times(2)).unwrap();
+    c.apply_as("bob", pod("bob", "a", "cpu=1").times(2))
+        .unwrap();
     assert_has(&c.waits("alice-4", "UserLimit"), &["minimumPercent"]);
     c.kubectl("delete pod alice-0 alice-1");
     c.counts("bob", is_running, 2);
@@ -66,12 +86,21 @@ fn users_past_their_minimum_go_last(c: &mut Cluster) {
 fn applications_are_limited_in_number_priority_and_lifetime(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     let limits = "apps: {maxRunning: 2, maxTotal: 4, maxPriority: 10}, users: {maxRunningApps: 1}";
-    c.queues(&[("root.a", limits), ("root.brief", "apps: {maxLifetime: 6s}, maxCapacity: {cpu: 1}")]);
+    c.queues(&[
+        ("root.a", limits),
+        (
+            "root.brief",
+            "apps: {maxLifetime: 6s}, maxCapacity: {cpu: 1}",
+        ),
+    ]);
     for (user, name) in [("alice", "first"), ("alice", "second")] {
         c.apply_as(user, pod(name, "a", "cpu=1")).unwrap();
     }
     assert_has(&c.waits("second", "AppLimit"), &["maxRunningApps"]);
-    c.refuses(pod("p", "a", "cpu=1").label("yarnq.io/priority", "11"), &["ExceedsMaxPriority: "]);
+    c.refuses(
+        pod("p", "a", "cpu=1").label("yarnq.io/priority", "11"),
+        &["ExceedsMaxPriority: "],
+    );
     for (user, name) in [("bob", "third"), ("carol", "fourth")] {
         c.apply_as(user, pod(name, "a", "cpu=1")).unwrap();
     }
@@ -83,8 +112,15 @@ fn applications_are_limited_in_number_priority_and_lifetime(c: &mut Cluster) {
     c.apply(pod("job", "brief", "cpu=1").within("Job"));
     c.is_gone("endless");
     c.counts("job", is_running, 1);
-    c.shows("/apis/batch/v1/namespaces/default/jobs/job", "/status/conditions/0/reason", "DeadlineExceeded");
-    assert_has(&c.await_events("LifetimeExceeded", 2)[0], &["spec.apps.maxLifetime"]);
+    c.shows(
+        "/apis/batch/v1/namespaces/default/jobs/job",
+        "/status/conditions/0/reason",
+        "DeadlineExceeded",
+    );
+    assert_has(
+        &c.await_events("LifetimeExceeded", 2)[0],
+        &["spec.apps.maxLifetime"],
+    );
 }
 
 fn fair_order_serves_the_smallest_application(c: &mut Cluster) {
@@ -104,14 +140,22 @@ fn fair_order_serves_the_smallest_application(c: &mut Cluster) {
 fn access_lists_and_exemptions_hold(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     c.queues(&[
-        ("root", "cluster: {exempt: {serviceAccounts: [default/scheduler]}}"),
+        (
+            "root",
+            "cluster: {exempt: {serviceAccounts: [default/scheduler]}}",
+        ),
         ("root.p", "submit: {groups: [eng]}"),
-        ("root.p.a", "submit: {namespaces: [plain]}, administer: {users: [carol]}"),
+        (
+            "root.p.a",
+            "submit: {namespaces: [plain]}, administer: {users: [carol]}",
+        ),
         ("root.shut", "submit: {}"),
     ]);
     c.apply_as("alice", pod("by-group", "a", "cpu=1")).unwrap();
-    c.apply_as("carol", pod("by-administrator", "a", "cpu=1")).unwrap();
-    c.apply_as("bob", pod("plain/by-namespace", "a", "cpu=1")).unwrap();
+    c.apply_as("carol", pod("by-administrator", "a", "cpu=1"))
+        .unwrap();
+    c.apply_as("bob", pod("plain/by-namespace", "a", "cpu=1"))
+        .unwrap();
     let pod_of = |queue| pod("p", queue, "cpu=1");
     for (user, manifest) in [
         ("bob", pod_of("a").to_string()),
@@ -119,7 +163,10 @@ fn access_lists_and_exemptions_hold(c: &mut Cluster) {
         ("bob", ask("k", "a", "cpu=1", "")),
         ("alice", pod_of("shut").to_string()),
     ] {
-        assert_has(&c.apply_as(user, manifest).unwrap_err(), &["AccessDenied: ", user]);
+        assert_has(
+            &c.apply_as(user, manifest).unwrap_err(),
+            &["AccessDenied: ", user],
+        );
     }
     c.service_account("default:scheduler", "");
     c.start_pod(&pod("exempt", "", "cpu=1").spec("serviceAccountName: scheduler"));
@@ -130,10 +177,16 @@ fn access_lists_and_exemptions_hold(c: &mut Cluster) {
 fn an_administrator_moves_reprioritises_and_kills(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     let run = "administer: {groups: [leads]}, maxCapacity: {cpu: 2}, apps: {maxPriority: 9}";
-    c.queues(&[("root.a", run), ("root.b", run), ("root.shut", "submit: {}")]);
-    c.apply_as("alice", pod("etl", "a", "cpu=1").app("etl").times(2)).unwrap();
+    c.queues(&[
+        ("root.a", run),
+        ("root.b", run),
+        ("root.shut", "submit: {}"),
+    ]);
+    c.apply_as("alice", pod("etl", "a", "cpu=1").app("etl").times(2))
+        .unwrap();
     c.apply_as("alice", pod("old", "a", "cpu=2")).unwrap();
-    c.apply_as("bob", pod("job", "a", "cpu=2").within("Job")).unwrap();
+    c.apply_as("bob", pod("job", "a", "cpu=2").within("Job"))
+        .unwrap();
     c.counts("job", is_gated, 1);
     for (user, line, cause) in [
         ("bob", "move etl b", "AccessDenied"),
@@ -149,12 +202,17 @@ fn an_administrator_moves_reprioritises_and_kills(c: &mut Cluster) {
     c.yarnq_as("carol", "move etl b", "").unwrap();
     c.counts("job", is_running, 1);
     c.status("root.b", "used/cpu", "2");
-    c.apply_as("alice", pod("later", "a", "cpu=1").app("etl")).unwrap();
+    c.apply_as("alice", pod("later", "a", "cpu=1").app("etl"))
+        .unwrap();
     assert_eq!(c.mark("later", "assigned-queue"), "root.b");
 
     c.yarnq_as("carol", "kill job", "").unwrap();
     c.runs("old");
-    c.shows("/apis/batch/v1/namespaces/default/jobs/job", "/status/conditions/0/status", "True");
+    c.shows(
+        "/apis/batch/v1/namespaces/default/jobs/job",
+        "/status/conditions/0/status",
+        "True",
+    );
     c.yarnq_as("alice", "kill etl", "").unwrap();
     c.status("root.b", "summary", "cpu 0/2/2");
     c.is_gone("later");
@@ -170,14 +228,33 @@ fn rules_place_pods_and_queues_are_created_and_removed(c: &mut Cluster) {
         ("root.batch", "aliases: [Old_Batch]"),
         ("root.ops", ""),
         ("root.default", ""),
-        ("root.users", "autoCreate: {template: {maxAllocation: {cpu: 2}}, removeAfter: 1s}"),
+        (
+            "root.users",
+            "autoCreate: {template: {maxAllocation: {cpu: 2}}, removeAfter: 1s}",
+        ),
     ]);
-    let (unnamed, created) = (|name| pod(name, "", "cpu=1"), "/apis/yarnq.io/v1alpha1/queues/root.users.alice");
-    c.kubectl_as("alice", "create --dry-run=server -f -", &unnamed("dry").to_string()).unwrap();
+    let (unnamed, created) = (
+        |name| pod(name, "", "cpu=1"),
+        "/apis/yarnq.io/v1alpha1/queues/root.users.alice",
+    );
+    c.kubectl_as(
+        "alice",
+        "create --dry-run=server -f -",
+        &unnamed("dry").to_string(),
+    )
+    .unwrap();
     for (user, pod, queue) in [
         ("bob", pod("named", "Old_Batch", "cpu=1"), "root.batch"),
-        ("bob", pod("overridden", "ops", "cpu=1").label("tier", "batch"), "root.batch"),
-        ("carol", unnamed("by-label").app("nightly-7").label("team", "ops"), "root.ops"),
+        (
+            "bob",
+            pod("overridden", "ops", "cpu=1").label("tier", "batch"),
+            "root.batch",
+        ),
+        (
+            "carol",
+            unnamed("by-label").app("nightly-7").label("team", "ops"),
+            "root.ops",
+        ),
         ("bob", unnamed("by-group"), "root.ops"),
         ("carol", unnamed("by-default"), "root.default"),
     ] {
@@ -188,14 +265,24 @@ fn rules_place_pods_and_queues_are_created_and_removed(c: &mut Cluster) {
     c.status("root", "runningPods", 5);
     assert!(c.get(created).is_null());
 
-    assert_has(&c.apply_as("alice", pod("big", "", "cpu=3")).unwrap_err(), &["ExceedsMaxAllocation: "]);
+    assert_has(
+        &c.apply_as("alice", pod("big", "", "cpu=3")).unwrap_err(),
+        &["ExceedsMaxAllocation: "],
+    );
     c.apply_as("alice", unnamed("own")).unwrap();
     c.status("root.users.alice", "runningPods", 1);
     c.kubectl("delete pod own");
     c.shows(created, "", json!(null));
 
     c.kubectl("annotate namespace default yarnq.io/default-queue=ops");
-    let placed = || c.kubectl_as("carol", "create --dry-run=server -o yaml -f -", &unnamed("dry").to_string()).unwrap();
+    let placed = || {
+        c.kubectl_as(
+            "carol",
+            "create --dry-run=server -o yaml -f -",
+            &unnamed("dry").to_string(),
+        )
+        .unwrap()
+    };
     until(|| expect(placed().contains("assigned-queue: root.ops"), placed()));
     c.kubectl("annotate namespace default yarnq.io/default-queue-");
 }
@@ -214,15 +301,29 @@ fn a_stopped_queue_drains(c: &mut Cluster) {
 
 fn the_example_set_up_works(c: &mut Cluster) {
     c.nodes("cpu-1 cpu-2 cpu-3", "cpu=64 memory=256Gi", "");
-    c.nodes("a100-1 a100-2", "cpu=96 memory=1Ti gpu=8", "yarnq.io/partition=a100");
+    c.nodes(
+        "a100-1 a100-2",
+        "cpu=96 memory=1Ti gpu=8",
+        "yarnq.io/partition=a100",
+    );
     c.kubectl("apply -f examples/teams.yaml");
     c.await_queues();
     c.status("root.eng.training", "partitions/a100/guaranteed/gpu", "12");
     c.status("root.analytics.etl", "guaranteed/cpu", "72");
-    assert!(c.list("/apis/yarnq.io/v1alpha1/queues").iter().all(|queue| queue["status"]["state"] == "Running"));
-    c.kubectl_as("alice", "apply -f examples/training-job.yaml", "").unwrap();
+    assert!(
+        c.list("/apis/yarnq.io/v1alpha1/queues")
+            .iter()
+            .all(|queue| queue["status"]["state"] == "Running")
+    );
+    c.kubectl_as("alice", "apply -f examples/training-job.yaml", "")
+        .unwrap();
     c.counts("train", is_running, 2);
-    c.apply_as("bob", pod("notebook", "", "cpu=2 memory=8Gi")).unwrap();
+    c.apply_as("bob", pod("notebook", "", "cpu=2 memory=8Gi"))
+        .unwrap();
     c.status("root.users.bob", "runningPods", 1);
-    assert_has(&c.apply_as("bob", pod("p", "training", "gpu=1")).unwrap_err(), &["AccessDenied: "]);
+    assert_has(
+        &c.apply_as("bob", pod("p", "training", "gpu=1"))
+            .unwrap_err(),
+        &["AccessDenied: "],
+    );
 }

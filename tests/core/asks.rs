@@ -7,7 +7,9 @@ use yarnq::scheduler::{AskSpec, AskState, Cause};
 use crate::simulation::*;
 
 fn ask(simulation: &Simulation, count: usize, min_count: usize) -> AskSpec {
-    let Job { tenancy, demand, .. } = job("root", "cpu=2").app("ask");
+    let Job {
+        tenancy, demand, ..
+    } = job("root", "cpu=2").app("ask");
     let (namespace, name, hold_for) = ("".into(), "ask".into(), Duration::from_mins(1));
     AskSpec {
         id: 1 << 120,
@@ -34,7 +36,12 @@ fn standing(simulation: &Simulation) -> (usize, usize, usize, String) {
     simulation.core.audit().unwrap();
     let (state, _) = simulation.core.ask_state("", "ask").unwrap();
     let claimed = state.slots.iter().filter(|slot| slot.pod.is_some()).count();
-    (state.slots.len(), claimed, state.returned, simulation.core.used().to_string())
+    (
+        state.slots.len(),
+        claimed,
+        state.returned,
+        simulation.core.used().to_string(),
+    )
 }
 
 #[test]
@@ -60,7 +67,10 @@ fn a_slot_is_charged_once_is_reused_and_goes_back_when_left_empty_even_across_a_
     let pods = simulation.submit_many(3, &claimant());
     simulation.run(1);
     assert_eq!(standing(&simulation), (2, 2, 0, "4 cpu".into()));
-    assert_eq!([simulation.cause(pods[2]), simulation.cause(stranger)], [Cause::NoSlot, Cause::NoRoom]);
+    assert_eq!(
+        [simulation.cause(pods[2]), simulation.cause(stranger)],
+        [Cause::NoSlot, Cause::NoRoom]
+    );
     simulation.end(pods[0]);
     simulation.end(pods[1]);
     simulation.run(30);

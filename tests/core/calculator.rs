@@ -9,25 +9,42 @@ use yarnq::resources::{Amounts, Ratio, Shares, normalize};
 /// is off. `count` guards against a filter that passes by matching nothing.
 fn each(operation: &str, count: usize, check: impl Fn(&Value, &Value, &str)) {
     let all = crate::cases(include_str!("../data/calculator-cases.jsonl"));
-    let cases: Vec<_> = all.filter(|case| case["op"] == operation && case["calculator"] == "dominant").collect();
+    let cases: Vec<_> = all
+        .filter(|case| case["op"] == operation && case["calculator"] == "dominant")
+        .collect();
     assert_eq!(cases.len(), count);
     for case in &cases {
-        check(&case["input"], case.get("exact").unwrap_or(&case["expected"]), case["id"].as_str().unwrap());
+        check(
+            &case["input"],
+            case.get("exact").unwrap_or(&case["expected"]),
+            case["id"].as_str().unwrap(),
+        );
     }
 }
 
 /// A negative amount cannot be written in Kubernetes; Hadoop treats it as nothing.
 fn numbers(vector: &Value) -> Vec<u64> {
-    vector.as_array().unwrap().iter().map(|amount| amount.as_u64().unwrap_or(0)).collect()
+    vector
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|amount| amount.as_u64().unwrap_or(0))
+        .collect()
 }
 
 fn amounts(vector: &Value) -> Amounts {
-    ["a", "b", "c", "d"].into_iter().zip(numbers(vector)).collect()
+    ["a", "b", "c", "d"]
+        .into_iter()
+        .zip(numbers(vector))
+        .collect()
 }
 
 fn assert_close(ours: f64, expected: &Value, id: &str) {
     match expected.as_f64() {
-        Some(expected) => assert!((ours - expected).abs() <= expected * 1e-6, "{id}: {ours} is not {expected}"),
+        Some(expected) => assert!(
+            (ours - expected).abs() <= expected * 1e-6,
+            "{id}: {ours} is not {expected}"
+        ),
         None => assert_eq!(
             if ours.is_nan() {
                 "NaN"
@@ -58,7 +75,8 @@ fn compare() {
 #[test]
 fn normalize_agrees_except_that_it_never_shrinks() {
     each("normalize", 85, |input, expected, id| {
-        let [ask, minimum, step, maximum] = ["ask", "minimum", "step", "maximum"].map(|field| numbers(&input[field]));
+        let [ask, minimum, step, maximum] =
+            ["ask", "minimum", "step", "maximum"].map(|field| numbers(&input[field]));
         for (index, expected) in numbers(expected).into_iter().enumerate() {
             assert_eq!(
                 normalize(ask[index], minimum[index], step[index], maximum[index]),
@@ -83,7 +101,11 @@ fn round_up() {
 #[test]
 fn fits_in() {
     each("fits_in", 37, |input, expected, id| {
-        assert_eq!(amounts(&input["smaller"]).fits_in(&amounts(&input["bigger"])), *expected, "{id}");
+        assert_eq!(
+            amounts(&input["smaller"]).fits_in(&amounts(&input["bigger"])),
+            *expected,
+            "{id}"
+        );
     });
 }
 
@@ -99,7 +121,9 @@ fn available_containers() {
 #[test]
 fn divide() {
     each("divide", 40, |input, expected, id| {
-        let share = |field| Ratio::dominant(&amounts(&input[field]), &amounts(&input["cluster"])).approximate();
+        let share = |field| {
+            Ratio::dominant(&amounts(&input[field]), &amounts(&input["cluster"])).approximate()
+        };
         assert_close(share("numerator") / share("denominator"), expected, id);
     });
 }
@@ -107,7 +131,10 @@ fn divide() {
 #[test]
 fn ratio() {
     each("ratio", 28, |input, expected, id| {
-        let each = numbers(&input["a"]).into_iter().zip(numbers(&input["b"])).map(|(a, b)| Ratio::new(a, b));
+        let each = numbers(&input["a"])
+            .into_iter()
+            .zip(numbers(&input["b"]))
+            .map(|(a, b)| Ratio::new(a, b));
         assert_close(each.max().unwrap().approximate(), expected, id);
     });
 }

@@ -12,11 +12,18 @@ use crate::simulation::*;
 
 /// Runs `check` on the input, the expected answer and the number of each case of `kind`.
 fn each(kind: &str, count: usize, check: impl Fn(&Value, &Value, u32)) {
-    let cases: Vec<_> =
-        crate::cases(include_str!("../data/scheduler-cases.jsonl")).filter(|case| case["kind"] == kind).collect();
+    let cases: Vec<_> = crate::cases(include_str!("../data/scheduler-cases.jsonl"))
+        .filter(|case| case["kind"] == kind)
+        .collect();
     assert_eq!(cases.len(), count);
     for case in cases {
-        check(&case["input"], &case["expected"], case["id"].as_str().unwrap()["sched-".len()..].parse().unwrap());
+        check(
+            &case["input"],
+            &case["expected"],
+            case["id"].as_str().unwrap()["sched-".len()..]
+                .parse()
+                .unwrap(),
+        );
     }
 }
 
@@ -25,7 +32,9 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from)
 }
 
 /// As `name=amount`. The core has no special resources, so Hadoop's names will do.
@@ -42,9 +51,20 @@ fn size(resources: &Value) -> String {
 #[test]
 fn the_clusters_maximum_allocation() {
     each("cluster_max_allocation", 4, |input, expected, id| {
-        let nodes = items(&input["nodes"]).enumerate().map(|(index, each)| node(&index.to_string(), &size(each)));
-        let core = Simulation::new(0, nodes, &[("root", &format!("maxAllocation: {}", input["configured"]))]).core;
-        assert_eq!(core.queue_view("root").unwrap().total.max_allocation, amounts(&size(&expected["maximum"])), "{id}");
+        let nodes = items(&input["nodes"])
+            .enumerate()
+            .map(|(index, each)| node(&index.to_string(), &size(each)));
+        let core = Simulation::new(
+            0,
+            nodes,
+            &[("root", &format!("maxAllocation: {}", input["configured"]))],
+        )
+        .core;
+        assert_eq!(
+            core.queue_view("root").unwrap().total.max_allocation,
+            amounts(&size(&expected["maximum"])),
+            "{id}"
+        );
     });
 }
 
@@ -53,20 +73,35 @@ fn a_queues_maximum_allocation() {
     each("queue_max_allocation", 2, |input, expected, _| {
         let mut simulation = Simulation::new(0, nodes(1, &size(&input["cluster_maximum"])), &[]);
         for name in items(&input["queues"]).map(text) {
-            let own = input["maximum_allocation"][&name].as_str().unwrap_or_default().replace('=', ": ");
+            let own = input["maximum_allocation"][&name]
+                .as_str()
+                .unwrap_or_default()
+                .replace('=', ": ");
             simulation.set_queue(&name, &format!("maxAllocation: {{{own}}}"));
         }
         simulation.step();
-        let most = |queue: &str| simulation.core.queue_view(queue).unwrap().total.max_allocation;
+        let most = |queue: &str| {
+            simulation
+                .core
+                .queue_view(queue)
+                .unwrap()
+                .total
+                .max_allocation
+        };
         match expected["maximum"].as_object() {
             Some(all) => all.iter().for_each(|(queue, maximum)| {
                 assert!(
-                    amounts(&size(maximum)).iter().all(|(resource, amount)| most(queue).get(resource) == amount),
+                    amounts(&size(maximum))
+                        .iter()
+                        .all(|(resource, amount)| most(queue).get(resource) == amount),
                     "{queue}"
                 );
             }),
             // YARN refuses to start; here the maximum is cut to the largest node.
-            None => assert_eq!(most(&text(&expected["queue"])), amounts(&size(&input["cluster_maximum"]))),
+            None => assert_eq!(
+                most(&text(&expected["queue"])),
+                amounts(&size(&input["cluster_maximum"]))
+            ),
         }
     });
 }
@@ -77,7 +112,11 @@ fn normalizing_never_shrinks() {
         for (name, normalized) in expected["normalized"].as_object().unwrap() {
             let [ask, minimum, maximum] =
                 ["ask", "minimum", "maximum"].map(|field| input[field][name].as_u64().unwrap());
-            assert_eq!(normalize(ask, minimum, minimum, maximum), normalized.as_u64().unwrap().max(ask), "{id}");
+            assert_eq!(
+                normalize(ask, minimum, minimum, maximum),
+                normalized.as_u64().unwrap().max(ask),
+                "{id}"
+            );
         }
     });
 }
@@ -85,27 +124,50 @@ fn normalizing_never_shrinks() {
 #[test]
 fn an_ask_is_validated() {
     each("validate_ask", 4, |input, expected, id| {
-        let core = Simulation::new(0, [], &[("root", &format!("maxAllocation: {}", input["maximum"]))]).core;
-        let refusal = core.admit(&job("root", &size(&input["ask"])).applicant()).err();
+        let core = Simulation::new(
+            0,
+            [],
+            &[("root", &format!("maxAllocation: {}", input["maximum"]))],
+        )
+        .core;
+        let refusal = core
+            .admit(&job("root", &size(&input["ask"])).applicant())
+            .err();
         assert_eq!(refusal.is_none(), expected["valid"], "{id}");
-        assert!(refusal.is_none_or(|reason| reason.cause == Cause::ExceedsMaxAllocation
-            && reason.message.contains(&text(&expected["resource"]))));
+        assert!(
+            refusal.is_none_or(|reason| reason.cause == Cause::ExceedsMaxAllocation
+                && reason.message.contains(&text(&expected["resource"])))
+        );
     });
 }
 
 #[test]
 fn a_partition_is_validated() {
     each("validate_partition", 2, |input, expected, id| {
-        let all = |list| items(list).map(|name| format!("{name}: {{}}")).collect::<Vec<_>>().join(", ");
-        let accessible = &input[if input["accessible"][0] == "*" { "cluster_labels" } else { "accessible" }];
+        let all = |list| {
+            items(list)
+                .map(|name| format!("{name}: {{}}"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let accessible = &input[if input["accessible"][0] == "*" {
+            "cluster_labels"
+        } else {
+            "accessible"
+        }];
         let (root, leaf) = (
-            format!("cluster: {{partitions: {{{}}}}}", all(&input["cluster_labels"])),
+            format!(
+                "cluster: {{partitions: {{{}}}}}",
+                all(&input["cluster_labels"])
+            ),
             format!("partitions: {{{}}}", all(accessible)),
         );
         let mut job = job("root.a", "cpu=1");
-        std::sync::Arc::make_mut(&mut job.demand).partition = Some(text(&input["expression"]).into());
+        std::sync::Arc::make_mut(&mut job.demand).partition =
+            Some(text(&input["expression"]).into());
         assert_eq!(
-            job.refusal(&Simulation::new(0, [], &[("root", &root), ("root.a", &leaf)]).core).is_none(),
+            job.refusal(&Simulation::new(0, [], &[("root", &root), ("root.a", &leaf)]).core)
+                .is_none(),
             expected["valid"],
             "{id}"
         );
@@ -116,20 +178,34 @@ fn a_partition_is_validated() {
 #[test]
 fn user_limits() {
     each("user_limit", 6, |input, expected, id| {
-        let mut simulation = Simulation::new(0, nodes(1, &format!("mb={}", input["cluster_mb"])), &[("root.a", "")]);
+        let mut simulation = Simulation::new(
+            0,
+            nodes(1, &format!("mb={}", input["cluster_mb"])),
+            &[("root.a", "")],
+        );
         for user in items(&input["users"]).filter(|user| user["used_mb"] != 0) {
-            simulation.submit(&job("root.a", &format!("mb={}", user["used_mb"])).user(&text(&user["name"])));
+            simulation.submit(
+                &job("root.a", &format!("mb={}", user["used_mb"])).user(&text(&user["name"])),
+            );
         }
         simulation.step();
         let weights = items(&input["users"])
             .map(|user| format!("{}: {}", user["name"], user["weight"]))
             .collect::<Vec<_>>()
             .join(", ");
-        let (percent, factor) = (&input["minimum_user_limit_percent"], &input["user_limit_factor"]);
+        let (percent, factor) = (
+            &input["minimum_user_limit_percent"],
+            &input["user_limit_factor"],
+        );
         simulation.set_queue("root.a", &format!("capacity: {{default: {}%}}, users: {{minimumPercent: {percent}, limitFactor: {factor}, weights: {{{weights}}}}}", input["capacity_percent"]));
-        let more = simulation.submit_many(16, &job("root.a", "mb=1024").user(&text(&input["user"])));
+        let more =
+            simulation.submit_many(16, &job("root.a", "mb=1024").user(&text(&input["user"])));
         simulation.step();
-        let headroom = 1024 * more.into_iter().filter(|id| simulation.is_bound(*id)).count() as u64;
+        let headroom = 1024
+            * more
+                .into_iter()
+                .filter(|id| simulation.is_bound(*id))
+                .count() as u64;
         match id {
             // YARN rounds the limit up to the minimum allocation, and so lets one more pod past it.
             28 | 30 => assert_eq!(headroom + 1024, expected["headroom_mb"]),
@@ -151,11 +227,21 @@ fn the_order_of_queues() {
         for queue in items(&input["queues"]) {
             let guarantee = queue["absolute_capacity"].as_f64().unwrap() * 100.0;
             // Under YARN's default policy priorities are ignored, so `import` leaves them out.
-            let priority = if input["policy"] == "utilization" { &0.into() } else { &queue["priority"] };
-            simulation.set_queue(&path(queue), &format!("capacity: {{cpu: {guarantee:.0}}}, priority: {priority}"));
+            let priority = if input["policy"] == "utilization" {
+                &0.into()
+            } else {
+                &queue["priority"]
+            };
+            simulation.set_queue(
+                &path(queue),
+                &format!("capacity: {{cpu: {guarantee:.0}}}, priority: {priority}"),
+            );
             simulation.submit(&job(
                 &path(queue),
-                &format!("cpu={:.0}", guarantee * queue["used_capacity"].as_f64().unwrap()),
+                &format!(
+                    "cpu={:.0}",
+                    guarantee * queue["used_capacity"].as_f64().unwrap()
+                ),
             ));
         }
         simulation.step();
@@ -164,7 +250,11 @@ fn the_order_of_queues() {
         }
         simulation.set_node(labelled(node("narrow", "cpu=1"), "k", "v"));
         simulation.run(10);
-        let order: Value = simulation.finished.iter().map(|pod| &pod.job.tenancy.queue["root.".len()..]).collect();
+        let order: Value = simulation
+            .finished
+            .iter()
+            .map(|pod| &pod.job.tenancy.queue["root.".len()..])
+            .collect();
         assert_eq!(order, expected["order"], "{id}");
     });
 }
@@ -182,7 +272,12 @@ fn fair_shares() {
             };
             (share, each["max"].as_u64().unwrap_or(u64::MAX))
         });
-        let parts = divide(input["total"].as_u64().unwrap(), &Resource::MEMORY, &siblings.collect::<Vec<_>>()).parts;
+        let parts = divide(
+            input["total"].as_u64().unwrap(),
+            &Resource::MEMORY,
+            &siblings.collect::<Vec<_>>(),
+        )
+        .parts;
         assert_eq!(Value::from(parts), expected["shares"], "{id}");
     });
 }

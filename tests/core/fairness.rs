@@ -6,7 +6,12 @@ use crate::simulation::*;
 
 /// One node, since on several the scraps that only small pods can use are nobody's entitlement.
 const CLUSTER: &str = "cpu=96 memory=384Gi gpu=16";
-const SIZES: [&str; 4] = ["cpu=2 memory=2Gi", "cpu=1 memory=12Gi", "cpu=1 memory=2Gi gpu=1", "cpu=3 memory=6Gi"];
+const SIZES: [&str; 4] = [
+    "cpu=2 memory=2Gi",
+    "cpu=1 memory=12Gi",
+    "cpu=1 memory=2Gi gpu=1",
+    "cpu=3 memory=6Gi",
+];
 
 /// Keeps a backlog of each tenant's pods while they come and go, and checks what each holds once the start is
 /// forgotten. That is a mean: for a moment, room that is kept for a large pod is room for several small ones.
@@ -15,20 +20,34 @@ fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: 
     let mut sums = vec![0; tenants.len()];
     for tick in 0..2 * SETTLED_TICKS {
         // The first tenant has the cluster to itself at first, so the others must win their share back.
-        for ((job, _), sum) in tenants[..if tick < 40 { 1 } else { tenants.len() }].iter().zip(&mut sums) {
-            let theirs = simulation.pods.values().filter(|pod| pod.job.tenancy == job.tenancy);
+        for ((job, _), sum) in tenants[..if tick < 40 { 1 } else { tenants.len() }]
+            .iter()
+            .zip(&mut sums)
+        {
+            let theirs = simulation
+                .pods
+                .values()
+                .filter(|pod| pod.job.tenancy == job.tenancy);
             let waiting = theirs.clone().filter(|pod| pod.spec.is_waiting()).count();
-            *sum += if tick < SETTLED_TICKS { 0 } else { theirs.count() - waiting };
+            *sum += if tick < SETTLED_TICKS {
+                0
+            } else {
+                theirs.count() - waiting
+            };
             for _ in waiting..20 {
                 let seconds = simulation.random.u64(10..30);
                 simulation.submit(&job.clone().lasting(seconds));
             }
         }
         simulation.step();
-        assert!(simulation.core.overlooked().is_none(), "seed {seed}: room idles at tick {tick}");
+        assert!(
+            simulation.core.overlooked().is_none(),
+            "seed {seed}: room idles at tick {tick}"
+        );
     }
     let due = entitlements(tenants);
-    let within_one_pod = |(sum, due): (&usize, &usize)| (100 * sum / SETTLED_TICKS).abs_diff(*due) <= 100;
+    let within_one_pod =
+        |(sum, due): (&usize, &usize)| (100 * sum / SETTLED_TICKS).abs_diff(*due) <= 100;
     assert!(
         sums.iter().zip(&due).all(within_one_pod),
         "seed {seed}: {sums:?} in {SETTLED_TICKS} ticks, but due {due:?}"
@@ -38,14 +57,20 @@ fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: 
 /// The hundredths of pods that each tenant is entitled to: the cluster is handed out in those, always to whoever has
 /// the smallest dominant share of their guarantee, until something that they need is used up.
 fn entitlements(tenants: &[(Job, Amounts)]) -> Vec<usize> {
-    let (mut counts, mut left) = (vec![0; tenants.len()], amounts(&format!("{CLUSTER} pods=110")).times(100));
+    let (mut counts, mut left) = (
+        vec![0; tenants.len()],
+        amounts(&format!("{CLUSTER} pods=110")).times(100),
+    );
     let request = |index: usize| &tenants[index].0.demand.request;
     loop {
-        let served =
-            (0..tenants.len()).filter(|index| request(*index).iter().all(|(resource, _)| left.get(resource) > 0));
-        let Some(next) =
-            served.min_by_key(|index| Ratio::dominant(&request(*index).times(counts[*index]), &tenants[*index].1))
-        else {
+        let served = (0..tenants.len()).filter(|index| {
+            request(*index)
+                .iter()
+                .all(|(resource, _)| left.get(resource) > 0)
+        });
+        let Some(next) = served.min_by_key(|index| {
+            Ratio::dominant(&request(*index).times(counts[*index]), &tenants[*index].1)
+        }) else {
             return counts;
         };
         counts[next] += usize::from(request(next).fits_in(&left));
@@ -58,14 +83,35 @@ fn each_queue_settles_within_one_pod_of_its_entitlement() {
     for seed in 0..25 {
         let mut random = fastrand::Rng::with_seed(seed);
         let specs: Vec<_> = (0..4)
-            .map(|index| (format!("root.q{index}"), format!("capacity: {{default: {}w}}", random.u8(1..5))))
+            .map(|index| {
+                (
+                    format!("root.q{index}"),
+                    format!("capacity: {{default: {}w}}", random.u8(1..5)),
+                )
+            })
             .collect();
-        let queues: Vec<_> = specs.iter().map(|(name, spec)| (name.as_str(), spec.as_str())).collect();
+        let queues: Vec<_> = specs
+            .iter()
+            .map(|(name, spec)| (name.as_str(), spec.as_str()))
+            .collect();
         let simulation = Simulation::new(seed, nodes(1, CLUSTER), &queues);
         // The last queue is idle, so there is room to borrow.
-        let jobs: Vec<_> = queues[..3].iter().map(|(name, _)| job(name, SIZES[random.usize(0..4)])).collect();
-        let guarantee = |job: &Job| simulation.core.queue_view(&job.tenancy.queue).unwrap().total.guaranteed;
-        let tenants: Vec<_> = jobs.iter().map(|job| (job.clone(), guarantee(job))).collect();
+        let jobs: Vec<_> = queues[..3]
+            .iter()
+            .map(|(name, _)| job(name, SIZES[random.usize(0..4)]))
+            .collect();
+        let guarantee = |job: &Job| {
+            simulation
+                .core
+                .queue_view(&job.tenancy.queue)
+                .unwrap()
+                .total
+                .guaranteed
+        };
+        let tenants: Vec<_> = jobs
+            .iter()
+            .map(|job| (job.clone(), guarantee(job)))
+            .collect();
         assert_settles(simulation, &tenants, seed);
     }
 }
@@ -77,7 +123,10 @@ fn each_user_settles_within_one_pod_of_their_entitlement() {
         let mut simulation = Simulation::new(seed, nodes(1, CLUSTER), &queues);
         let cluster = amounts(CLUSTER);
         let tenants = [("u0", 1), ("u1", 1), ("u2", 2)].map(|(user, weight)| {
-            (job("root.a", SIZES[simulation.random.usize(0..4)]).user(user), cluster.times(weight))
+            (
+                job("root.a", SIZES[simulation.random.usize(0..4)]).user(user),
+                cluster.times(weight),
+            )
         });
         assert_settles(simulation, &tenants, seed);
     }

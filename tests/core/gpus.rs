@@ -4,7 +4,10 @@ use yarnq::scheduler::{Cause, Stage};
 
 use crate::simulation::*;
 
-const RECLAIM: (&str, &str) = ("root", "preemption: {reclaim: Enabled, after: 1s, minRunTime: 1s}");
+const RECLAIM: (&str, &str) = (
+    "root",
+    "preemption: {reclaim: Enabled, after: 1s, minRunTime: 1s}",
+);
 const BORROWER: (&str, &str) = ("root.borrower", "capacity: {default: 0%}");
 
 fn evicted(simulation: &Simulation) -> Vec<u128> {
@@ -32,7 +35,11 @@ fn a_large_pod_gets_room_kept_while_pods_that_do_not_need_it_run_past() {
 
 #[test]
 fn kept_room_moves_off_a_node_that_never_clears() {
-    let mut simulation = Simulation::new(0, [labelled(node("a", "gpu=4"), "is", "a"), node("b", "gpu=4")], &[]);
+    let mut simulation = Simulation::new(
+        0,
+        [labelled(node("a", "gpu=4"), "is", "a"), node("b", "gpu=4")],
+        &[],
+    );
     simulation.submit(&job("root", "gpu=1").on("is", "a"));
     simulation.run(1);
     simulation.submit_many(3, &job("root", "gpu=1").on("is", "a").lasting(3));
@@ -48,7 +55,11 @@ fn kept_room_moves_off_a_node_that_never_clears() {
 
 #[test]
 fn kept_room_yields_only_to_demand_within_a_guarantee() {
-    let mut simulation = Simulation::new(0, nodes(1, "gpu=8"), &[("root.a", "capacity: {gpu: 2}"), ("root.b", "")]);
+    let mut simulation = Simulation::new(
+        0,
+        nodes(1, "gpu=8"),
+        &[("root.a", "capacity: {gpu: 2}"), ("root.b", "")],
+    );
     simulation.submit(&job("root.a", "gpu=1"));
     simulation.run(1);
     simulation.submit(&job("root.b", "gpu=8"));
@@ -65,7 +76,13 @@ fn a_gang_holds_nothing_until_complete_and_a_replacement_goes_alone() {
     let member = |request| job("root", request).gang("g", 3);
     let mut members = simulation.submit_many(2, &member("gpu=1"));
     simulation.run(1);
-    assert_eq!((simulation.cause(members[0]), simulation.core.used().is_empty()), (Cause::GangIncomplete, true));
+    assert_eq!(
+        (
+            simulation.cause(members[0]),
+            simulation.core.used().is_empty()
+        ),
+        (Cause::GangIncomplete, true)
+    );
     members.push(simulation.submit(&member("gpu=8")));
     simulation.run(1);
     assert!(members.iter().all(|member| simulation.is_bound(*member)));
@@ -78,15 +95,28 @@ fn a_gang_holds_nothing_until_complete_and_a_replacement_goes_alone() {
 #[test]
 fn an_unplaced_pod_frees_its_node_but_stays_charged_and_a_stranded_gang_is_deleted() {
     let mut simulation = Simulation::new(0, nodes(2, "gpu=2"), &[("root.a", ""), ("root.b", "")]);
-    let stuck = simulation.submit(&Job { unplaceable: true, ..job("root.a", "gpu=2") });
+    let stuck = simulation.submit(&Job {
+        unplaceable: true,
+        ..job("root.a", "gpu=2")
+    });
     let member = job("root.a", "gpu=1").gang("g", 2);
-    let gang = [simulation.submit(&member), simulation.submit(&Job { unplaceable: true, ..member })];
+    let gang = [
+        simulation.submit(&member),
+        simulation.submit(&Job {
+            unplaceable: true,
+            ..member
+        }),
+    ];
     simulation.run(7);
     let next = simulation.submit(&job("root.b", "gpu=2"));
     simulation.run(65);
     assert_eq!(
         simulation.notices,
-        [(stuck, Cause::Unplaced), (gang[0], Cause::GangStranded), (gang[1], Cause::GangStranded)]
+        [
+            (stuck, Cause::Unplaced),
+            (gang[0], Cause::GangStranded),
+            (gang[1], Cause::GangStranded)
+        ]
     );
     assert!(simulation.is_bound(next));
     assert!(gpus(&simulation.core.queue_view("root.a").unwrap().total.used) >= 2);
@@ -94,7 +124,11 @@ fn an_unplaced_pod_frees_its_node_but_stays_charged_and_a_stranded_gang_is_delet
 
 #[test]
 fn preemption_takes_the_fewest_then_the_youngest_and_a_gang_whole() {
-    let mut simulation = Simulation::new(0, nodes(1, "gpu=10"), &[RECLAIM, BORROWER, ("root.owner", "")]);
+    let mut simulation = Simulation::new(
+        0,
+        nodes(1, "gpu=10"),
+        &[RECLAIM, BORROWER, ("root.owner", "")],
+    );
     let mut start = |count, job: Job| {
         let pods = simulation.submit_many(count, &job);
         simulation.run(2);
@@ -102,7 +136,10 @@ fn preemption_takes_the_fewest_then_the_youngest_and_a_gang_whole() {
     };
     let gang = start(2, job("root.borrower", "gpu=2").gang("g", 2));
     let large = start(1, job("root.borrower", "gpu=4"));
-    let small = [start(1, job("root.borrower", "gpu=1")), start(1, job("root.borrower", "gpu=1"))];
+    let small = [
+        start(1, job("root.borrower", "gpu=1")),
+        start(1, job("root.borrower", "gpu=1")),
+    ];
     for (request, victims) in [("gpu=4", &large), ("gpu=1", &small[1]), ("gpu=4", &gang)] {
         simulation.evictions.clear();
         let owner = simulation.submit(&job("root.owner", request));
@@ -114,7 +151,14 @@ fn preemption_takes_the_fewest_then_the_youngest_and_a_gang_whole() {
 
 #[test]
 fn preemption_reaches_across_the_tree_but_never_below_a_guarantee() {
-    let queues = [RECLAIM, ("root.x", ""), ("root.x.a", ""), ("root.x.b", ""), ("root.y", ""), ("root.y.c", "")];
+    let queues = [
+        RECLAIM,
+        ("root.x", ""),
+        ("root.x.a", ""),
+        ("root.x.b", ""),
+        ("root.y", ""),
+        ("root.y.c", ""),
+    ];
     let mut simulation = Simulation::new(0, nodes(2, "gpu=4"), &queues);
     simulation.submit_many(8, &job("root.x.a", "gpu=1"));
     simulation.run(2);
@@ -122,34 +166,63 @@ fn preemption_reaches_across_the_tree_but_never_below_a_guarantee() {
     simulation.submit_many(8, &job("root.y.c", "gpu=1"));
     simulation.run(120);
     let held = |queue| gpus(&simulation.held(|job| job.tenancy.queue == queue));
-    assert_eq!((["root.x.a", "root.x.b", "root.y.c"].map(held), simulation.evictions.len()), ([2, 2, 4], 6));
+    assert_eq!(
+        (
+            ["root.x.a", "root.x.b", "root.y.c"].map(held),
+            simulation.evictions.len()
+        ),
+        ([2, 2, 4], 6)
+    );
 }
 
 #[test]
 fn inside_a_queue_preemption_serves_priority_and_users_under_their_share() {
-    let mut simulation = Simulation::new(0, nodes(1, "gpu=4"), &[RECLAIM, ("root.a", "users: {minimumPercent: 50}")]);
+    let mut simulation = Simulation::new(
+        0,
+        nodes(1, "gpu=4"),
+        &[RECLAIM, ("root.a", "users: {minimumPercent: 50}")],
+    );
     simulation.submit_many(4, &job("root.a", "gpu=1").user("hog"));
     simulation.run(2);
     simulation.submit_many(4, &job("root.a", "gpu=1").user("late"));
     simulation.run(60);
-    assert_eq!((gpus(&simulation.held(|job| job.tenancy.who.user == "late")), simulation.evictions.len()), (2, 2));
+    assert_eq!(
+        (
+            gpus(&simulation.held(|job| job.tenancy.who.user == "late")),
+            simulation.evictions.len()
+        ),
+        (2, 2)
+    );
     let urgent = simulation.submit(&job("root.a", "gpu=1").user("hog").priority(9));
     simulation.run(60);
     assert!(simulation.is_bound(urgent));
-    assert_eq!((simulation.evictions.len(), simulation.evictions[2].job.tenancy.who.user.as_str()), (3, "hog"));
+    assert_eq!(
+        (
+            simulation.evictions.len(),
+            simulation.evictions[2].job.tenancy.who.user.as_str()
+        ),
+        (3, "hog")
+    );
 }
 
 #[test]
 fn observing_names_the_victim_and_evicts_nothing_and_young_pods_are_safe() {
-    let root = ("root", "preemption: {reclaim: Observe, after: 1s, minRunTime: 20s}");
-    let mut simulation = Simulation::new(0, nodes(1, "gpu=1"), &[root, BORROWER, ("root.owner", "")]);
+    let root = (
+        "root",
+        "preemption: {reclaim: Observe, after: 1s, minRunTime: 20s}",
+    );
+    let mut simulation =
+        Simulation::new(0, nodes(1, "gpu=1"), &[root, BORROWER, ("root.owner", "")]);
     let victim = simulation.submit(&job("root.borrower", "gpu=1"));
     simulation.run(1);
     simulation.submit(&job("root.owner", "gpu=1"));
     simulation.run(15);
     assert!(simulation.notices.is_empty());
     simulation.run(30);
-    assert_eq!((&simulation.notices[..], evicted(&simulation).len()), (&[(victim, Cause::WouldPreempt)][..], 0));
+    assert_eq!(
+        (&simulation.notices[..], evicted(&simulation).len()),
+        (&[(victim, Cause::WouldPreempt)][..], 0)
+    );
 }
 
 #[test]
@@ -159,37 +232,73 @@ fn a_pool_takes_no_more_than_it_can_hold_and_one_that_fails_to_grow_counts_at_it
     let gang = simulation.submit_many(2, &job("root", "gpu=8").gang("g", 2));
     let singles = simulation.submit_many(2, &job("root", "gpu=8"));
     simulation.run(1);
-    let is_loose = |pod| matches!(simulation.pods[pod].spec.stage, Stage::Released { steered: false, .. });
+    let is_loose = |pod| {
+        matches!(
+            simulation.pods[pod].spec.stage,
+            Stage::Released { steered: false, .. }
+        )
+    };
     assert!(gang.iter().chain(&singles[..1]).all(is_loose));
     assert_eq!(simulation.cause(singles[1]), Cause::NoRoom);
-    assert!(simulation.core.queue_view("root").unwrap().total.guaranteed.get(&"gpu".into()) == 0);
+    assert!(
+        simulation
+            .core
+            .queue_view("root")
+            .unwrap()
+            .total
+            .guaranteed
+            .get(&"gpu".into())
+            == 0
+    );
 
     for name in ["g1", "g2", "g3"] {
         simulation.set_node(labelled(node(name, "gpu=8"), "pool", "gpu"));
     }
     simulation.run(1);
-    assert!(gang.iter().chain(&singles[..1]).all(|pod| simulation.is_bound(*pod)));
+    assert!(
+        gang.iter()
+            .chain(&singles[..1])
+            .all(|pod| simulation.is_bound(*pod))
+    );
     simulation.set_queue("root", &pool.replace("maxNodes: 3", "maxNodes: 5"));
     simulation.run(16 * 60);
     let last = simulation.submit(&job("root", "gpu=8"));
     simulation.run(2);
     assert_eq!(simulation.notices, [(singles[1], Cause::Unplaced)]);
     assert_eq!(simulation.cause(last), Cause::NoRoom);
-    assert_eq!(simulation.core.queue_view("root").unwrap().findings[0].kind, "PoolStalled");
+    assert_eq!(
+        simulation.core.queue_view("root").unwrap().findings[0].kind,
+        "PoolStalled"
+    );
     simulation.core.audit().unwrap();
 }
 
 #[test]
 fn an_autoscaler_without_declared_pools_turns_node_fit_off_but_not_queue_limits() {
-    let queues =
-        [("root.all", ""), ("root.half", "maxCapacity: {default: 50%}"), ("root.two", "maxCapacity: {gpu: 2}")];
+    let queues = [
+        ("root.all", ""),
+        ("root.half", "maxCapacity: {default: 50%}"),
+        ("root.two", "maxCapacity: {gpu: 2}"),
+    ];
     let mut simulation = Simulation::new(0, nodes(1, "cpu=1"), &queues);
     simulation.core.set_autoscaled(true);
     for (queue, _) in queues {
         simulation.submit_many(4, &job(queue, "gpu=1"));
     }
     simulation.run(1);
-    assert_eq!(queues.map(|(queue, _)| gpus(&simulation.held(|job| job.tenancy.queue == queue))), [4, 1, 2]);
-    assert!(simulation.core.admit(&job("root.all", "gpu=64").applicant()).unwrap().is_some());
-    assert_eq!(job("root.two", "gpu=3").refusal(&simulation.core), Some(Cause::ExceedsQueueCeiling));
+    assert_eq!(
+        queues.map(|(queue, _)| gpus(&simulation.held(|job| job.tenancy.queue == queue))),
+        [4, 1, 2]
+    );
+    assert!(
+        simulation
+            .core
+            .admit(&job("root.all", "gpu=64").applicant())
+            .unwrap()
+            .is_some()
+    );
+    assert_eq!(
+        job("root.two", "gpu=3").refusal(&simulation.core),
+        Some(Cause::ExceedsQueueCeiling)
+    );
 }

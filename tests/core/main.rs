@@ -1,6 +1,10 @@
 //! Decisions, tested in the pure core in virtual time.
 
-#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests are tests too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "helpers of tests are tests too"
+)]
 
 #[path = "../simulation/mod.rs"]
 mod simulation;

@@ -14,11 +14,20 @@ use yarnq::{
 use crate::simulation::*;
 
 const LEAVES: [&str; 4] = ["root.a", "root.p.b", "root.p.c", "root.p.q.d"];
-const QUEUES: [&str; 6] = ["root.a", "root.p", "root.p.b", "root.p.c", "root.p.q", "root.p.q.d"];
+const QUEUES: [&str; 6] = [
+    "root.a",
+    "root.p",
+    "root.p.b",
+    "root.p.c",
+    "root.p.q",
+    "root.p.q.d",
+];
 
 fn for_each_seed(default: u64, check: impl Fn(u64)) {
     let count = std::env::var("YARNQ_SEEDS").map_or(default, |count| count.parse().unwrap());
-    let failed: Vec<_> = (0..count).filter(|seed| catch_unwind(AssertUnwindSafe(|| check(*seed))).is_err()).collect();
+    let failed: Vec<_> = (0..count)
+        .filter(|seed| catch_unwind(AssertUnwindSafe(|| check(*seed))).is_err())
+        .collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
@@ -30,14 +39,34 @@ fn random_cluster(seed: u64, preemption: bool) -> Simulation {
     let random = &mut fastrand::Rng::with_seed(seed);
     let nodes: Vec<_> = (0..random.usize(1..6))
         .map(|index| {
-            let node = node(&format!("n{index}"), pick(random, &["cpu=8", "cpu=16 gpu=4", "cpu=16 gpu=8"]));
+            let node = node(
+                &format!("n{index}"),
+                pick(random, &["cpu=8", "cpu=16 gpu=4", "cpu=16 gpu=8"]),
+            );
             let node = labelled(node, "zone", pick(random, &["east", "east", "west"]));
-            labelled(node, "yarnq.io/partition", if seed % 5 == 4 { pick(random, &["", "x"]) } else { "" })
+            labelled(
+                node,
+                "yarnq.io/partition",
+                if seed % 5 == 4 {
+                    pick(random, &["", "x"])
+                } else {
+                    ""
+                },
+            )
         })
         .collect();
     let specs = QUEUES.map(|_| {
-        let capacity =
-            pick(random, &["default: 1w", "default: 3w", "default: 0%", "default: 30%", "gpu: 4", "gpu: 0, cpu: 6"]);
+        let capacity = pick(
+            random,
+            &[
+                "default: 1w",
+                "default: 3w",
+                "default: 0%",
+                "default: 30%",
+                "gpu: 4",
+                "gpu: 0, cpu: 6",
+            ],
+        );
         let ceiling = pick(random, &["", "", "default: 60%", "gpu: 6", "cpu: 12"]);
         let more = pick(
             random,
@@ -53,13 +82,24 @@ fn random_cluster(seed: u64, preemption: bool) -> Simulation {
         );
         format!("capacity: {{{capacity}}}, maxCapacity: {{{ceiling}}}, {more}")
     });
-    let preemption = if preemption { "preemption: {reclaim: Enabled, after: 2s, minRunTime: 2s}," } else { "" };
+    let preemption = if preemption {
+        "preemption: {reclaim: Enabled, after: 2s, minRunTime: 2s},"
+    } else {
+        ""
+    };
     let root = &format!(
         "{preemption} cluster: {{partitions: {{{}}}}}",
-        if seed % 5 == 4 { "x: {exclusive: false}" } else { "" }
+        if seed % 5 == 4 {
+            "x: {exclusive: false}"
+        } else {
+            ""
+        }
     );
-    let queues: Vec<_> =
-        QUEUES.into_iter().zip(specs.iter().map(String::as_str)).chain([("root", root.as_str())]).collect();
+    let queues: Vec<_> = QUEUES
+        .into_iter()
+        .zip(specs.iter().map(String::as_str))
+        .chain([("root", root.as_str())])
+        .collect();
     let mut simulation = Simulation::new(seed, nodes, &queues);
     simulation.packs = random.bool();
     simulation
@@ -68,7 +108,16 @@ fn random_cluster(seed: u64, preemption: bool) -> Simulation {
 fn random_job(random: &mut fastrand::Rng, name: &str) -> Job {
     let request = pick(
         random,
-        &["cpu=1", "cpu=3", "cpu=7", "cpu=1 gpu=1", "cpu=1 gpu=1", "cpu=2 gpu=2", "cpu=4 gpu=4", "cpu=4 gpu=8"],
+        &[
+            "cpu=1",
+            "cpu=3",
+            "cpu=7",
+            "cpu=1 gpu=1",
+            "cpu=1 gpu=1",
+            "cpu=2 gpu=2",
+            "cpu=4 gpu=4",
+            "cpu=4 gpu=8",
+        ],
     );
     let job = job(pick(random, &LEAVES), request)
         .user(pick(random, &["u1", "u2", "u3"]))
@@ -85,14 +134,24 @@ fn random_job(random: &mut fastrand::Rng, name: &str) -> Job {
 fn submit_random(simulation: &mut Simulation, name: &str, ends: bool) {
     let mut job = random_job(&mut simulation.random, name);
     job.runs_for = ends.then(|| std::time::Duration::from_secs(simulation.random.u64(4..25)));
-    let count = job.tenancy.gang.as_ref().map_or(simulation.random.usize(1..4), |gang| gang.size);
+    let count = job
+        .tenancy
+        .gang
+        .as_ref()
+        .map_or(simulation.random.usize(1..4), |gang| gang.size);
     if job.refusal(&simulation.core).is_none() {
         simulation.submit_many(count, &job);
     }
     // Some applications have a pod of another size too, which may be their driver.
-    let mut other = Job { demand: self::job("", "cpu=2").demand, ..job };
+    let mut other = Job {
+        demand: self::job("", "cpu=2").demand,
+        ..job
+    };
     other.tenancy.driver = ends && simulation.random.bool();
-    if other.tenancy.gang.is_none() && simulation.random.u8(..4) == 0 && other.refusal(&simulation.core).is_none() {
+    if other.tenancy.gang.is_none()
+        && simulation.random.u8(..4) == 0
+        && other.refusal(&simulation.core).is_none()
+    {
         simulation.submit(&other);
     }
 }
@@ -100,17 +159,26 @@ fn submit_random(simulation: &mut Simulation, name: &str, ends: bool) {
 /// Worked out from the nodes and the stored pods, not from the ledger.
 fn assert_within_ceilings(simulation: &Simulation, seed: u64) {
     let total = |partition: &str| {
-        let nodes = simulation.nodes.values().filter(|node| node.labels["yarnq.io/partition"] == partition);
+        let nodes = simulation
+            .nodes
+            .values()
+            .filter(|node| node.labels["yarnq.io/partition"] == partition);
         nodes.fold(amounts(""), |sum, node| sum.plus(&node.allocatable))
     };
     for name in QUEUES {
-        for (resource, held) in simulation.held(|job| path::is_within(&job.tenancy.queue, name)).iter() {
+        for (resource, held) in simulation
+            .held(|job| path::is_within(&job.tenancy.queue, name))
+            .iter()
+        {
             let queue = simulation.core.tree().queue(name);
             let ceiling: u64 = ["", "x"]
                 .map(|partition| queue.ceiling(partition, resource, total(partition).get(resource)))
                 .iter()
                 .sum();
-            assert!(held <= ceiling, "seed {seed}: {name} holds {held} {resource} of {ceiling}");
+            assert!(
+                held <= ceiling,
+                "seed {seed}: {name} holds {held} {resource} of {ceiling}"
+            );
         }
     }
 }
@@ -121,12 +189,20 @@ fn no_order_of_events_changes_a_verdict_or_a_status() {
         let mut simulation = random_cluster(seed, false);
         (0..10).for_each(|app| submit_random(&mut simulation, &app.to_string(), false));
         simulation.run(3);
-        let probes: Vec<_> = (0..20).map(|_| random_job(&mut simulation.random, "probe")).collect();
+        let probes: Vec<_> = (0..20)
+            .map(|_| random_job(&mut simulation.random, "probe"))
+            .collect();
         let answers = |core: &Scheduler| {
-            let verdicts: Vec<_> = probes.iter().map(|job| core.admit(&job.applicant())).collect();
+            let verdicts: Vec<_> = probes
+                .iter()
+                .map(|job| core.admit(&job.applicant()))
+                .collect();
             (
                 verdicts,
-                QUEUES.map(|name| core.queue_view(name).map(|view| (view.total, view.findings, view.waiting_pods))),
+                QUEUES.map(|name| {
+                    core.queue_view(name)
+                        .map(|view| (view.total, view.findings, view.waiting_pods))
+                }),
             )
         };
         let before = answers(&simulation.core);
@@ -141,11 +217,15 @@ fn no_order_of_events_changes_a_verdict_or_a_status() {
         for step in steps {
             match (
                 simulation.queues.iter().nth(step),
-                step.checked_sub(simulation.queues.len()).and_then(|index| simulation.nodes.values().nth(index)),
+                step.checked_sub(simulation.queues.len())
+                    .and_then(|index| simulation.nodes.values().nth(index)),
             ) {
                 (Some((name, spec)), _) => set_queue(&mut core, name, spec),
                 (_, Some(node)) => core.update_node(node.clone()),
-                _ => simulation.pods.values().for_each(|pod| core.update(pod.spec.clone())),
+                _ => simulation
+                    .pods
+                    .values()
+                    .for_each(|pod| core.update(pod.spec.clone())),
             }
             core.set_time(core.now() + TICK);
             core.settle();
@@ -166,8 +246,15 @@ fn with_lag_lost_writes_and_restarts_ceilings_hold_the_ledger_is_exact_and_every
                 submit_random(&mut simulation, &tick.to_string(), true);
             }
             if seed % 3 == 0 && matches!(tick, 10 | 30) {
-                let health = if tick == 10 { Health::Cordoned } else { Health::Ready };
-                simulation.set_node(NodeSpec { health, ..simulation.nodes["n0"].clone() });
+                let health = if tick == 10 {
+                    Health::Cordoned
+                } else {
+                    Health::Ready
+                };
+                simulation.set_node(NodeSpec {
+                    health,
+                    ..simulation.nodes["n0"].clone()
+                });
             }
             if simulation.random.u8(0..60) == 0 {
                 simulation.restart();
@@ -175,7 +262,10 @@ fn with_lag_lost_writes_and_restarts_ceilings_hold_the_ledger_is_exact_and_every
             simulation.step();
             assert_within_ceilings(&simulation, seed);
             if tick % 8 == 0 {
-                simulation.core.audit().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+                simulation
+                    .core
+                    .audit()
+                    .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
             }
             if tick >= 40 && simulation.pods.is_empty() && simulation.is_quiet() {
                 break;
@@ -183,10 +273,17 @@ fn with_lag_lost_writes_and_restarts_ceilings_hold_the_ledger_is_exact_and_every
             assert!(
                 tick < 4000,
                 "seed {seed}: {:?} never ran",
-                simulation.pods.keys().map(|id| simulation.core.explain(*id)).collect::<Vec<_>>()
+                simulation
+                    .pods
+                    .keys()
+                    .map(|id| simulation.core.explain(*id))
+                    .collect::<Vec<_>>()
             );
         }
-        assert!(simulation.core.used().is_empty() && simulation.core.apps().next().is_none(), "seed {seed}");
+        assert!(
+            simulation.core.used().is_empty() && simulation.core.apps().next().is_none(),
+            "seed {seed}"
+        );
     });
 }
 
@@ -200,7 +297,11 @@ fn no_gang_is_split_and_no_room_idles() {
                 submit_random(&mut simulation, &tick.to_string(), true);
             }
             simulation.step();
-            assert_eq!(simulation.split_gangs().first(), None, "seed {seed}, tick {tick}");
+            assert_eq!(
+                simulation.split_gangs().first(),
+                None,
+                "seed {seed}, tick {tick}"
+            );
             // A right to kept room that comes from another queue's change is noticed at the next review.
             let idle = simulation.core.overlooked().map(|work| work.spec.id);
             overlooked.retain(|id, _| Some(*id) == idle);
@@ -209,7 +310,13 @@ fn no_gang_is_split_and_no_room_idles() {
                 "seed {seed}, tick {tick}: {idle:?} could start"
             );
         }
-        assert!(simulation.notices.iter().all(|(_, cause)| *cause != Cause::GangStranded), "seed {seed}");
+        assert!(
+            simulation
+                .notices
+                .iter()
+                .all(|(_, cause)| *cause != Cause::GangStranded),
+            "seed {seed}"
+        );
     });
 }
 
@@ -227,7 +334,10 @@ fn with_steady_demand_evictions_stop_and_none_is_wasted() {
             simulation.step();
             for (id, pod) in &simulation.pods {
                 if pod.spec.is_waiting()
-                    && simulation.core.explain(*id).is_some_and(|why| why.reason.cause == Cause::AwaitingPreemption)
+                    && simulation
+                        .core
+                        .explain(*id)
+                        .is_some_and(|why| why.reason.cause == Cause::AwaitingPreemption)
                 {
                     claimants.entry(*id).or_insert(tick);
                 }

@@ -7,10 +7,14 @@ use crate::simulation::*;
 /// Submits pods, and returns their releases without carrying them out.
 fn decide(simulation: &mut Simulation, count: u128, job: &Job) -> Vec<Release> {
     (1..=count).for_each(|id| simulation.core.update(job.spec(id, simulation.now)));
-    let releases = simulation.core.advance(usize::MAX).into_iter().map(|action| match action {
-        Action::Release(release) => Some(release),
-        _ => None,
-    });
+    let releases = simulation
+        .core
+        .advance(usize::MAX)
+        .into_iter()
+        .map(|action| match action {
+            Action::Release(release) => Some(release),
+            _ => None,
+        });
     releases.collect::<Option<_>>().unwrap()
 }
 
@@ -23,8 +27,19 @@ fn only_as_many_releases_are_taken_back_as_a_fallen_ceiling_needs() {
     core.settle();
     assert_eq!(core.outlook(&releases[3]), Outlook::Overdrawn);
     core.take_back(&releases[3]);
-    let outlooks: Vec<_> = releases.iter().map(|release| core.outlook(release)).collect();
-    assert_eq!(outlooks, [Outlook::Stands, Outlook::Stands, Outlook::Stands, Outlook::Moot]);
+    let outlooks: Vec<_> = releases
+        .iter()
+        .map(|release| core.outlook(release))
+        .collect();
+    assert_eq!(
+        outlooks,
+        [
+            Outlook::Stands,
+            Outlook::Stands,
+            Outlook::Stands,
+            Outlook::Moot
+        ]
+    );
     assert_eq!(core.advance(usize::MAX), []);
     core.audit().unwrap();
     assert_eq!(simulation.cause(releases[3].pod.id), Cause::QueueFull);
@@ -36,13 +51,28 @@ fn a_gang_that_was_decided_starts_whole() {
     let releases = decide(&mut simulation, 4, &job("root.a", "cpu=1").gang("g", 4));
     simulation.set_queue("root.a", "maxCapacity: {cpu: 2}");
     simulation.core.settle();
-    assert_eq!(releases.iter().filter(|release| simulation.core.outlook(release) == Outlook::Stands).count(), 4);
+    assert_eq!(
+        releases
+            .iter()
+            .filter(|release| simulation.core.outlook(release) == Outlook::Stands)
+            .count(),
+        4
+    );
 }
 
 #[test]
 fn the_first_pod_that_an_autoscaler_must_hear_of_is_not_taken_back() {
-    let queues = [("root", "cluster: {nodeFit: Ignore}"), ("root.a", "maxCapacity: {default: 50%}")];
+    let queues = [
+        ("root", "cluster: {nodeFit: Ignore}"),
+        ("root.a", "maxCapacity: {default: 50%}"),
+    ];
     let mut simulation = Simulation::new(0, [], &queues);
     let releases = decide(&mut simulation, 2, &job("root.a", "cpu=1"));
-    assert_eq!(releases.iter().map(|release| simulation.core.outlook(release)).collect::<Vec<_>>(), [Outlook::Stands]);
+    assert_eq!(
+        releases
+            .iter()
+            .map(|release| simulation.core.outlook(release))
+            .collect::<Vec<_>>(),
+        [Outlook::Stands]
+    );
 }

@@ -4,12 +4,23 @@ use crate::{configuration, import, run};
 
 #[test]
 fn a_folder_carries_over_whole() {
-    let imported = run(&format!("import {}/examples/hadoop", env!("CARGO_MANIFEST_DIR")), &[]);
+    let imported = run(
+        &format!("import {}/examples/hadoop", env!("CARGO_MANIFEST_DIR")),
+        &[],
+    );
     imported
-        .has("gpu", "", "{resource: nvidia.com/gpu, aliases: [yarn.io/gpu]}")
+        .has(
+            "gpu",
+            "",
+            "{resource: nvidia.com/gpu, aliases: [yarn.io/gpu]}",
+        )
         .has("root", "/preemption/reclaim", "Enabled")
         .has("root", "/cluster/partitions", "{a100: {}}")
-        .has("root", "/cluster/placementRules/0", "{match: {groups: [research]}, queue: root.ml-team}")
+        .has(
+            "root",
+            "/cluster/placementRules/0",
+            "{match: {groups: [research]}, queue: root.ml-team}",
+        )
         .has("root.etl", "/users", "{minimumPercent: 25, limitFactor: 2}")
         .has("root.etl", "/apps/maxLifetime", "24h")
         .has("root.ml-team", "/aliases", "[ML_Team]")
@@ -31,23 +42,38 @@ fn nothing_is_dropped_in_silence_and_strict_fails_on_it() {
         .says(&["not carried over", "gpu=1", "did you mean yarn.io/gpu"])
         .says(&["not carried over", "maximum-capcity", "did you mean"])
         .says(&["not carried over", "root.b.capacity", "a.xml:6"]);
-    run("import --strict a.xml", &[("a.xml", xml.as_bytes())]).fails(&["3 settings do not carry over"]);
+    run("import --strict a.xml", &[("a.xml", xml.as_bytes())])
+        .fails(&["3 settings do not carry over"]);
     assert!(
-        run("import --strict a.xml", &[("a.xml", configuration("root.queues=a\nroot.a.capacity=100").as_bytes())]).ok
+        run(
+            "import --strict a.xml",
+            &[(
+                "a.xml",
+                configuration("root.queues=a\nroot.a.capacity=100").as_bytes()
+            )]
+        )
+        .ok
     );
 }
 
 #[test]
 fn an_open_root_keeps_a_leafs_list_void_and_says_so() {
-    let imported = import(configuration("root.queues=a\nroot.a.capacity=100\nroot.a.acl_submit_applications=alice"));
-    imported.has("root", "/submit/users", "['*']").says(&["warning", "root", "everyone"]);
+    let imported = import(configuration(
+        "root.queues=a\nroot.a.capacity=100\nroot.a.acl_submit_applications=alice",
+    ));
+    imported
+        .has("root", "/submit/users", "['*']")
+        .says(&["warning", "root", "everyone"]);
 }
 
 #[test]
 fn names_never_collide() {
     let imported = import(configuration("root.queues=a-b,A_B,a_b,no"));
     let checked = run("check -f a.yaml", &[("a.yaml", imported.out.as_bytes())]);
-    assert!(checked.ok && checked.out.contains("5 objects are valid"), "{checked:?}");
+    assert!(
+        checked.ok && checked.out.contains("5 objects are valid"),
+        "{checked:?}"
+    );
     imported.has("root.a-b", "/aliases", "null");
 }
 
@@ -57,11 +83,13 @@ fn json_mapping_rules_carry_over() {
     let xml = configuration(&format!(
         "root.queues=users\nroot.users.auto-queue-creation-v2.enabled=true\nmapping-rule-format=json\nmapping-rule-json={rules}"
     ));
-    import(xml).has("root", "/cluster/placementRules/0/queue", "'root.users.{user}'").has(
-        "root",
-        "/cluster/placementRules/0/otherwise",
-        "Reject",
-    );
+    import(xml)
+        .has(
+            "root",
+            "/cluster/placementRules/0/queue",
+            "'root.users.{user}'",
+        )
+        .has("root", "/cluster/placementRules/0/otherwise", "Reject");
 }
 
 #[test]
@@ -99,10 +127,18 @@ fn the_fair_scheduler_keeps_its_rules_its_step_and_its_driver_shares() {
 
 #[test]
 fn a_backup_beside_the_live_file_is_skipped_and_administrators_close_nothing() {
-    let live = configuration("root.queues=a\nroot.a.capacity=100\nroot.acl_submit_applications= \nyarn.admin.acl=yarn");
+    let live = configuration(
+        "root.queues=a\nroot.a.capacity=100\nroot.acl_submit_applications= \nyarn.admin.acl=yarn",
+    );
     let backup = configuration("root.a.capacity=10");
-    run("import .", &[("capacity-scheduler.xml", live.as_bytes()), ("capacity-scheduler_old.xml", backup.as_bytes())])
-        .has("root.a", "/capacity/default", "100%")
-        .has("root", "/submit/users", "['*']")
-        .says(&["capacity-scheduler_old.xml", "skipped"]);
+    run(
+        "import .",
+        &[
+            ("capacity-scheduler.xml", live.as_bytes()),
+            ("capacity-scheduler_old.xml", backup.as_bytes()),
+        ],
+    )
+    .has("root.a", "/capacity/default", "100%")
+    .has("root", "/submit/users", "['*']")
+    .says(&["capacity-scheduler_old.xml", "skipped"]);
 }

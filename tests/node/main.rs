@@ -19,7 +19,10 @@ const IMAGES: &str = "YARNQ_TEST_IMAGES";
 async fn main() {
     let with_spark = env::args().any(|word| word == "spark");
     let Some(images) = env::var_os(IMAGES) else {
-        let (programs, images) = (Programs::from_environment().await.unwrap(), tempfile::tempdir().unwrap());
+        let (programs, images) = (
+            Programs::from_environment().await.unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
         assert!(
             Command::new("tests/node/images")
                 .arg(images.path())
@@ -45,7 +48,11 @@ async fn main() {
         assert!(include_str!("../../README.md").contains(INSTALL));
         node.sh(INSTALL).await?;
         node.plane.await_webhooks().await?;
-        if with_spark { spark::run(&node).await } else { upgrade_and_uninstall(&node).await }
+        if with_spark {
+            spark::run(&node).await
+        } else {
+            upgrade_and_uninstall(&node).await
+        }
     };
     let outcome = outcome.await;
     if outcome.is_err() {
@@ -64,21 +71,34 @@ async fn upgrade_and_uninstall(node: &Node) -> Result<(), Error> {
         done"#;
     node.sh(script).await?;
     let status = "kubectl get pods --no-headers | awk '{ printf \"%s %s, \", $1, $3 }'";
-    node.shows(status, "first Running, second SchedulingGated, third SchedulingGated").await?;
+    node.shows(
+        status,
+        "first Running, second SchedulingGated, third SchedulingGated",
+    )
+    .await?;
 
-    node.sh(&upgrade("--set podAnnotations.round=two --set ui.enabled=true")).await?;
-    node.shows("kubectl logs -n yarnq-system deploy/yarnq-ui", "Serving").await?;
+    node.sh(&upgrade(
+        "--set podAnnotations.round=two --set ui.enabled=true",
+    ))
+    .await?;
+    node.shows("kubectl logs -n yarnq-system deploy/yarnq-ui", "Serving")
+        .await?;
     node.sh("kubectl delete pod first").await?;
-    node.shows(status, "second Running, third SchedulingGated").await?;
+    node.shows(status, "second Running, third SchedulingGated")
+        .await?;
 
     node.sh(&upgrade("--set observeOnly=true")).await?;
     node.shows(status, "second Running, third Running").await?;
     node.sh(&upgrade("--set observeOnly=false")).await?;
-    node.sh("kubectl run waits --image busybox:1.37 --labels yarnq.io/queue=a").await?;
-    node.shows("kubectl get pod waits -o yaml", "QueueFull: ").await?;
+    node.sh("kubectl run waits --image busybox:1.37 --labels yarnq.io/queue=a")
+        .await?;
+    node.shows("kubectl get pod waits -o yaml", "QueueFull: ")
+        .await?;
 
-    node.sh("helm uninstall yarnq -n yarnq-system --wait").await?;
-    node.shows(status, "second Running, third Running, waits Running").await?;
+    node.sh("helm uninstall yarnq -n yarnq-system --wait")
+        .await?;
+    node.shows(status, "second Running, third Running, waits Running")
+        .await?;
     node.shows("kubectl get queues", "root.a").await.map(drop)
 }
 

@@ -26,56 +26,102 @@ impl Node {
         fs::write(&admission, guarded_priority_classes().to_string())?;
         let api_server_flags = vec![
             "--kubelet-preferred-address-types=InternalIP".into(),
-            format!("--admission-control-config-file={}", admission.path().display()),
+            format!(
+                "--admission-control-config-file={}",
+                admission.path().display()
+            ),
         ];
         let plane = ControlPlane::start(
             Programs::from_environment().await?,
-            Parts { users, address: ADDRESS.into(), api_server_flags, ..Parts::default() },
+            Parts {
+                users,
+                address: ADDRESS.into(),
+                api_server_flags,
+                ..Parts::default()
+            },
         )
         .await?;
         write_settings(&plane)?;
         let start = |mut command: Command, name: &str, flags: &str| {
             Process::start(
-                command.args(flags.split_whitespace()).current_dir(plane.path("")),
+                command
+                    .args(flags.split_whitespace())
+                    .current_dir(plane.path("")),
                 &plane.path(&format!("{name}.log")),
             )
         };
-        let mut processes = vec![start(Command::new("containerd"), "containerd", "--config containerd.toml")?];
+        let mut processes = vec![start(
+            Command::new("containerd"),
+            "containerd",
+            "--config containerd.toml",
+        )?];
         for archive in fs::read_dir(images)? {
             let mut import = Command::new("ctr");
             plane
                 .run_command(
-                    import.args(["--connect-timeout=1m", "-n", "k8s.io", "images", "import"]).arg(archive?.path()),
+                    import
+                        .args(["--connect-timeout=1m", "-n", "k8s.io", "images", "import"])
+                        .arg(archive?.path()),
                     "",
                 )
                 .await?;
         }
         let kubelet = format!("--config kubelet.json --node-ip {ADDRESS} --cert-dir pki");
-        let proxy =
-            "--proxy-mode iptables --conntrack-max-per-core 0 --oom-score-adj 0 --healthz-bind-address 127.0.0.1:10256";
-        for (program, user, flags) in [("kubelet", KUBELET, kubelet.as_str()), ("kube-proxy", PROXY, proxy)] {
-            let flags = format!("{flags} --hostname-override node --kubeconfig {}", plane.kubeconfig(user)?.display());
+        let proxy = "--proxy-mode iptables --conntrack-max-per-core 0 --oom-score-adj 0 --healthz-bind-address 127.0.0.1:10256";
+        for (program, user, flags) in [
+            ("kubelet", KUBELET, kubelet.as_str()),
+            ("kube-proxy", PROXY, proxy),
+        ] {
+            let flags = format!(
+                "{flags} --hostname-override node --kubeconfig {}",
+                plane.kubeconfig(user)?.display()
+            );
             processes.push(start(plane.programs.command(program), program, &flags)?);
         }
         let ready = async || {
             processes.iter_mut().try_for_each(Process::check)?;
-            Ok(plane.run("kubectl", &["wait", "--for=condition=Ready", "node/node"], "").await.ok())
+            Ok(plane
+                .run(
+                    "kubectl",
+                    &["wait", "--for=condition=Ready", "node/node"],
+                    "",
+                )
+                .await
+                .ok())
         };
         wait_for("the node", ready).await?;
-        Ok(Node { _processes: processes, plane })
+        Ok(Node {
+            _processes: processes,
+            plane,
+        })
     }
 
     /// Runs a shell script as an administrator, with kubectl and helm on its path.
     pub async fn sh(&self, script: &str) -> Result<String, Error> {
-        let path = format!("{}:{}", self.plane.programs.folder().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            self.plane.programs.folder().display(),
+            std::env::var("PATH").unwrap()
+        );
         self.plane
-            .run_command(Command::new("bash").args(["-euo", "pipefail", "-c", script]).env("PATH", path), "")
+            .run_command(
+                Command::new("bash")
+                    .args(["-euo", "pipefail", "-c", script])
+                    .env("PATH", path),
+                "",
+            )
             .await
     }
 
     /// Runs a script until what it prints has `wanted`, and returns that.
     pub async fn shows(&self, script: &str, wanted: &str) -> Result<String, Error> {
-        let printed = async || Ok(self.sh(script).await.ok().filter(|output| output.contains(wanted)));
+        let printed = async || {
+            Ok(self
+                .sh(script)
+                .await
+                .ok()
+                .filter(|output| output.contains(wanted)))
+        };
         wait_for(&format!("`{script}` to show {wanted:?}"), printed).await
     }
 }
@@ -83,7 +129,10 @@ impl Node {
 /// As on GKE, a pod may have a system priority class only where a quota allows it.
 fn guarded_priority_classes() -> Value {
     let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical", "system-node-critical"]});
-    let (version, limited) = ("apiserver.config.k8s.io/v1", json!([{"resource": "pods", "matchScopes": [scope]}]));
+    let (version, limited) = (
+        "apiserver.config.k8s.io/v1",
+        json!([{"resource": "pods", "matchScopes": [scope]}]),
+    );
     let quota = json!({"apiVersion": version, "kind": "ResourceQuotaConfiguration", "limitedResources": limited});
     json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": [{"name": "ResourceQuota", "configuration": quota}]})
 }

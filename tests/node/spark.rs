@@ -29,20 +29,52 @@ pub async fn run(node: &Node) -> Result<(), Error> {
         )
     };
     node.sh(&submit("sum", "")).await?;
-    println!("{}", node.shows("kubectl get queue root.etl --no-headers | tr -s ' '", "Running 3 2").await?);
-    node.shows("kubectl get pods -l spark-role=executor -o yaml", "yarnq.io/user: alice").await?;
-    node.shows("kubectl get pod sum", "Completed").await?;
-    println!("{}", node.shows("kubectl logs sum | grep 'The sum'", "The sum is 333332833333500000").await?);
-
-    let refusal = node.sh(&submit("large-driver", "--driver-memory 4g")).await.unwrap_err().to_string();
-    assert!(refusal.contains("ExceedsMaxAllocation: this pod asks for"), "{refusal}");
-
-    node.sh(&submit("large-executors", "--executor-memory 4g")).await?;
     println!(
         "{}",
-        node.shows("kubectl describe pod large-executors | grep yarnq | tail -n 1", "one of its workers was refused")
-            .await?
+        node.shows(
+            "kubectl get queue root.etl --no-headers | tr -s ' '",
+            "Running 3 2"
+        )
+        .await?
     );
-    node.shows("kubectl logs large-executors", "ExceedsMaxAllocation").await?;
-    node.shows("kubectl get pod large-executors", "Error").await.map(drop)
+    node.shows(
+        "kubectl get pods -l spark-role=executor -o yaml",
+        "yarnq.io/user: alice",
+    )
+    .await?;
+    node.shows("kubectl get pod sum", "Completed").await?;
+    println!(
+        "{}",
+        node.shows(
+            "kubectl logs sum | grep 'The sum'",
+            "The sum is 333332833333500000"
+        )
+        .await?
+    );
+
+    let refusal = node
+        .sh(&submit("large-driver", "--driver-memory 4g"))
+        .await
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("ExceedsMaxAllocation: this pod asks for"),
+        "{refusal}"
+    );
+
+    node.sh(&submit("large-executors", "--executor-memory 4g"))
+        .await?;
+    println!(
+        "{}",
+        node.shows(
+            "kubectl describe pod large-executors | grep yarnq | tail -n 1",
+            "one of its workers was refused"
+        )
+        .await?
+    );
+    node.shows("kubectl logs large-executors", "ExceedsMaxAllocation")
+        .await?;
+    node.shows("kubectl get pod large-executors", "Error")
+        .await
+        .map(drop)
 }

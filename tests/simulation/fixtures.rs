@@ -7,7 +7,9 @@ use yarnq::{
     nodes::NodeSpec,
     queues::Identity,
     resources::{Amounts, Resource},
-    scheduler::{Applicant, Cause, Demand, GangTag, Owner, Role, Scheduler, Tenancy, WorkId, WorkSpec},
+    scheduler::{
+        Applicant, Cause, Demand, GangTag, Owner, Role, Scheduler, Tenancy, WorkId, WorkSpec,
+    },
     time::Time,
 };
 
@@ -25,7 +27,11 @@ pub fn gpus(amounts: &Amounts) -> u64 {
 }
 
 pub fn node(name: &str, size: &str) -> NodeSpec {
-    NodeSpec { name: name.into(), allocatable: amounts(&format!("{size} pods=110")), ..NodeSpec::default() }
+    NodeSpec {
+        name: name.into(),
+        allocatable: amounts(&format!("{size} pods=110")),
+        ..NodeSpec::default()
+    }
 }
 
 pub fn labelled(mut node: NodeSpec, key: &str, value: &str) -> NodeSpec {
@@ -34,7 +40,9 @@ pub fn labelled(mut node: NodeSpec, key: &str, value: &str) -> NodeSpec {
 }
 
 pub fn nodes(count: usize, size: &str) -> Vec<NodeSpec> {
-    (0..count).map(|index| node(&format!("n{index}"), size)).collect()
+    (0..count)
+        .map(|index| node(&format!("n{index}"), size))
+        .collect()
 }
 
 /// `spec` is a Queue's spec in YAML, without its outer braces.
@@ -54,14 +62,30 @@ pub struct Job {
 }
 
 pub fn job(queue: &str, request: &str) -> Job {
-    let tenancy = Tenancy { queue: queue.into(), owner: Owner::Other, ..Tenancy::default() };
-    let demand = Arc::new(Demand { request: amounts(&format!("{request} pods=1")), ..Demand::default() });
-    Job { tenancy, demand, runs_for: None, unplaceable: false }.user("someone")
+    let tenancy = Tenancy {
+        queue: queue.into(),
+        owner: Owner::Other,
+        ..Tenancy::default()
+    };
+    let demand = Arc::new(Demand {
+        request: amounts(&format!("{request} pods=1")),
+        ..Demand::default()
+    });
+    Job {
+        tenancy,
+        demand,
+        runs_for: None,
+        unplaceable: false,
+    }
+    .user("someone")
 }
 
 impl Job {
     pub fn user(mut self, user: &str) -> Self {
-        self.tenancy.who = Arc::new(Identity { user: user.into(), groups: Vec::new() });
+        self.tenancy.who = Arc::new(Identity {
+            user: user.into(),
+            groups: Vec::new(),
+        });
         self
     }
 
@@ -76,7 +100,10 @@ impl Job {
     }
 
     pub fn gang(mut self, name: &str, size: usize) -> Self {
-        self.tenancy.gang = Some(Box::new(GangTag { name: name.into(), size }));
+        self.tenancy.gang = Some(Box::new(GangTag {
+            name: name.into(),
+            size,
+        }));
         self.app(name)
     }
 
@@ -91,7 +118,10 @@ impl Job {
     }
 
     pub fn on(mut self, key: &str, value: &str) -> Self {
-        Arc::make_mut(&mut self.demand).constraint.selector.insert(key.into(), value.into());
+        Arc::make_mut(&mut self.demand)
+            .constraint
+            .selector
+            .insert(key.into(), value.into());
         self
     }
 
@@ -112,10 +142,18 @@ impl Job {
 
     pub fn applicant(&self) -> Applicant<'_> {
         let copies = self.tenancy.gang.as_ref().map_or(1, |gang| gang.size);
-        Applicant { namespace: "", tenancy: &self.tenancy, demand: &self.demand, copies, continues: false }
+        Applicant {
+            namespace: "",
+            tenancy: &self.tenancy,
+            demand: &self.demand,
+            copies,
+            continues: false,
+        }
     }
 
     pub fn refusal(&self, core: &Scheduler) -> Option<Cause> {
-        core.admit(&self.applicant()).err().map(|reason| reason.cause)
+        core.admit(&self.applicant())
+            .err()
+            .map(|reason| reason.cause)
     }
 }

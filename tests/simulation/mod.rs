@@ -54,14 +54,24 @@ pub struct Pod {
 }
 
 impl Simulation {
-    pub fn new(seed: u64, nodes: impl IntoIterator<Item = NodeSpec>, queues: &[(&str, &str)]) -> Self {
+    pub fn new(
+        seed: u64,
+        nodes: impl IntoIterator<Item = NodeSpec>,
+        queues: &[(&str, &str)],
+    ) -> Self {
         let mut simulation = Simulation {
             core: Scheduler::default(),
             now: Time(1_000_000_000),
             random: fastrand::Rng::with_seed(seed),
             pods: BTreeMap::new(),
-            nodes: nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
-            queues: queues.iter().map(|(name, spec)| ((*name).into(), (*spec).into())).collect(),
+            nodes: nodes
+                .into_iter()
+                .map(|node| (node.name.clone(), node))
+                .collect(),
+            queues: queues
+                .iter()
+                .map(|(name, spec)| ((*name).into(), (*spec).into()))
+                .collect(),
             lag: 0,
             packs: false,
             finished: Vec::new(),
@@ -81,14 +91,18 @@ impl Simulation {
         type Load<'a> = Box<dyn Fn(&mut Scheduler) + 'a>;
         let mut loads: Vec<Load> = Vec::new();
         loads.extend(
-            self.nodes.values().map(|node| Box::new(|core: &mut Scheduler| core.update_node(node.clone())) as Load),
+            self.nodes.values().map(|node| {
+                Box::new(|core: &mut Scheduler| core.update_node(node.clone())) as Load
+            }),
         );
         loads.extend(
-            self.pods.values().map(|pod| Box::new(|core: &mut Scheduler| core.update(pod.spec.clone())) as Load),
+            self.pods
+                .values()
+                .map(|pod| Box::new(|core: &mut Scheduler| core.update(pod.spec.clone())) as Load),
         );
-        loads.extend(
-            self.queues.iter().map(|(name, spec)| Box::new(|core: &mut Scheduler| set_queue(core, name, spec)) as Load),
-        );
+        loads.extend(self.queues.iter().map(|(name, spec)| {
+            Box::new(|core: &mut Scheduler| set_queue(core, name, spec)) as Load
+        }));
         self.random.shuffle(&mut loads);
         let mut core = Scheduler::default();
         core.set_time(self.now);
@@ -114,7 +128,10 @@ impl Simulation {
 
     pub fn submit(&mut self, job: &Job) -> WorkId {
         self.serial += 1;
-        let (id, created) = (self.serial, Time(self.now.0 + u64::try_from(self.serial).unwrap() % 100_000));
+        let (id, created) = (
+            self.serial,
+            Time(self.now.0 + u64::try_from(self.serial).unwrap() % 100_000),
+        );
         let pod = Pod {
             spec: job.spec(id, created),
             job: job.clone(),
@@ -150,8 +167,12 @@ impl Simulation {
         self.core.set_time(self.now);
         // A gang gets nothing done without all of its members.
         let split = self.split_gangs();
-        let stalled = |pod: &Pod| pod.spec.gone_by.is_none() && split.contains(&pod.job.tenancy.app);
-        let over = self.pods.values().filter(|pod| pod.ends_at.is_some_and(|end| end <= self.now) && !stalled(pod));
+        let stalled =
+            |pod: &Pod| pod.spec.gone_by.is_none() && split.contains(&pod.job.tenancy.app);
+        let over = self
+            .pods
+            .values()
+            .filter(|pod| pod.ends_at.is_some_and(|end| end <= self.now) && !stalled(pod));
         for id in over.map(|pod| pod.spec.id).collect::<Vec<_>>() {
             let pod = self.end(id);
             if pod.spec.gone_by.is_none() {
@@ -170,7 +191,10 @@ impl Simulation {
                 let due = self.later();
                 self.writes.push((due, action));
             }
-            let due: Vec<_> = self.writes.extract_if(.., |(due, _)| *due <= self.now).collect();
+            let due: Vec<_> = self
+                .writes
+                .extract_if(.., |(due, _)| *due <= self.now)
+                .collect();
             for (_, action) in due {
                 self.apply(action);
             }
@@ -191,8 +215,13 @@ impl Simulation {
 
     /// What the released pods that `pick` picks ask for, by the store and not by the core.
     pub fn held(&self, pick: impl Fn(&Job) -> bool) -> Amounts {
-        let released = self.pods.values().filter(|pod| !pod.spec.is_waiting() && pick(&pod.job));
-        released.fold(Amounts::default(), |sum, pod| sum.plus(&pod.spec.demand.request))
+        let released = self
+            .pods
+            .values()
+            .filter(|pod| !pod.spec.is_waiting() && pick(&pod.job));
+        released.fold(Amounts::default(), |sum, pod| {
+            sum.plus(&pod.spec.demand.request)
+        })
     }
 
     pub fn is_quiet(&self) -> bool {
@@ -209,17 +238,24 @@ impl Simulation {
             pod.spec.revision = self.serial.to_string().into();
             pod.spec.clone()
         });
-        let due = self.later().max(self.watch.back().map_or(self.now, |(due, ..)| *due));
+        let due = self
+            .later()
+            .max(self.watch.back().map_or(self.now, |(due, ..)| *due));
         self.watch.push_back((due, id, spec));
     }
 
     fn apply(&mut self, action: Action) {
         match action {
             Action::Release(release) => self.release(release),
-            Action::Evict { victims, .. } => victims.iter().for_each(|victim| self.evict(victim.id, true)),
+            Action::Evict { victims, .. } => victims
+                .iter()
+                .for_each(|victim| self.evict(victim.id, true)),
             Action::Delete { pod, reason, .. } => {
                 self.notices.push((pod.id, reason.cause));
-                self.evict(pod.id, !matches!(reason.cause, Cause::Killed | Cause::LifetimeExceeded));
+                self.evict(
+                    pod.id,
+                    !matches!(reason.cause, Cause::Killed | Cause::LifetimeExceeded),
+                );
             }
             Action::Report(notice) => self.notices.push((notice.pod.id, notice.reason.cause)),
         }
@@ -234,19 +270,40 @@ impl Simulation {
             // Someone else writes to the pod first, so the patch's precondition fails.
             self.changed(id);
         }
-        let Some(pod) = self.pods.get_mut(&id).filter(|pod| pod.spec.revision == release.revision) else { return };
+        let Some(pod) = self
+            .pods
+            .get_mut(&id)
+            .filter(|pod| pod.spec.revision == release.revision)
+        else {
+            return;
+        };
         if let Some(terms) = release.terms {
-            let constraint = Constraint { terms, ..pod.spec.demand.constraint.clone() };
-            pod.spec.demand = Arc::new(Demand { constraint, ..Demand::clone(&pod.spec.demand) });
+            let constraint = Constraint {
+                terms,
+                ..pod.spec.demand.constraint.clone()
+            };
+            pod.spec.demand = Arc::new(Demand {
+                constraint,
+                ..Demand::clone(&pod.spec.demand)
+            });
         }
-        pod.spec.stage =
-            Stage::Released { partition: Some(release.partition), steered: release.steered, unschedulable: false };
+        pod.spec.stage = Stage::Released {
+            partition: Some(release.partition),
+            steered: release.steered,
+            unschedulable: false,
+        };
         pod.spec.app_started = Some(release.app_started);
         self.changed(id);
     }
 
     fn evict(&mut self, id: WorkId, replace: bool) {
-        let Some(pod) = self.pods.get_mut(&id).filter(|pod| pod.spec.gone_by.is_none()) else { return };
+        let Some(pod) = self
+            .pods
+            .get_mut(&id)
+            .filter(|pod| pod.spec.gone_by.is_none())
+        else {
+            return;
+        };
         (pod.spec.gone_by, pod.ends_at) = (Some(self.now + GRACE), Some(self.now + GRACE));
         let pod = pod.clone();
         if pod.bound_at.is_some() {
@@ -257,9 +314,15 @@ impl Simulation {
         if replace {
             // As the webhook does for a Job: once some have succeeded, a whole gang may never exist again.
             let mut job = pod.job.clone();
-            job.tenancy.gang.take_if(|_| self.finished.iter().any(|other| other.job.tenancy.app == job.tenancy.app));
+            job.tenancy.gang.take_if(|_| {
+                self.finished
+                    .iter()
+                    .any(|other| other.job.tenancy.app == job.tenancy.app)
+            });
             let successor = self.submit(&job);
-            self.pods.entry(successor).and_modify(|successor| successor.first_submitted = pod.first_submitted);
+            self.pods
+                .entry(successor)
+                .and_modify(|successor| successor.first_submitted = pod.first_submitted);
         }
         self.evictions.push(pod);
     }
@@ -274,7 +337,12 @@ impl Simulation {
         self.random.shuffle(&mut released);
         for id in released {
             let (pod, nothing) = (&self.pods[&id], Amounts::default());
-            let load = |node: &NodeSpec| self.loads.get(&node.name).unwrap_or(&nothing).plus(&pod.spec.demand.request);
+            let load = |node: &NodeSpec| {
+                self.loads
+                    .get(&node.name)
+                    .unwrap_or(&nothing)
+                    .plus(&pod.spec.demand.request)
+            };
             let fitting = self.nodes.values().filter(|node| {
                 !pod.job.unplaceable
                     && node.health == Health::Ready
@@ -282,16 +350,26 @@ impl Simulation {
                     && load(node).fits_in(&node.allocatable)
             });
             let fullness = |node: &&NodeSpec| Ratio::dominant(&load(node), &node.allocatable);
-            let chosen = if self.packs { fitting.max_by_key(fullness) } else { fitting.min_by_key(fullness) }
-                .map(|node| node.name.clone());
+            let chosen = if self.packs {
+                fitting.max_by_key(fullness)
+            } else {
+                fitting.min_by_key(fullness)
+            }
+            .map(|node| node.name.clone());
             let pod = self.pods.get_mut(&id).unwrap();
             match (chosen, &mut pod.spec.stage) {
                 (Some(node), stage) => {
                     *self.loads.entry(node.clone()).or_default() += &pod.spec.demand.request;
-                    *stage = Stage::Bound { node, since: Some(self.now) };
-                    (pod.bound_at, pod.ends_at) = (Some(self.now), pod.job.runs_for.map(|span| self.now + span));
+                    *stage = Stage::Bound {
+                        node,
+                        since: Some(self.now),
+                    };
+                    (pod.bound_at, pod.ends_at) =
+                        (Some(self.now), pod.job.runs_for.map(|span| self.now + span));
                 }
-                (None, Stage::Released { unschedulable, .. }) if !*unschedulable => *unschedulable = true,
+                (None, Stage::Released { unschedulable, .. }) if !*unschedulable => {
+                    *unschedulable = true
+                }
                 _ => continue,
             }
             self.changed(id);
@@ -301,9 +379,12 @@ impl Simulation {
     /// Gangs of which some members are bound and others, though they exist, are not.
     pub fn split_gangs(&self) -> BTreeSet<Name> {
         let members = |bound: bool| {
-            let live =
-                self.pods.values().filter(move |pod| pod.spec.gone_by.is_none() && pod.bound_at.is_some() == bound);
-            live.filter_map(|pod| Some(pod.job.tenancy.gang.as_ref()?.name.clone())).collect::<BTreeSet<_>>()
+            let live = self
+                .pods
+                .values()
+                .filter(move |pod| pod.spec.gone_by.is_none() && pod.bound_at.is_some() == bound);
+            live.filter_map(|pod| Some(pod.job.tenancy.gang.as_ref()?.name.clone()))
+                .collect::<BTreeSet<_>>()
         };
         &members(true) & &members(false)
     }
@@ -312,12 +393,21 @@ impl Simulation {
 /// Written apart from the core's index, so that the one checks the other.
 fn accepts(constraint: &Constraint, node: &NodeSpec) -> bool {
     let holds = |wanted: &Requirement, value: Option<&Name>| {
-        value.is_some_and(|value| wanted.values.contains(value)) == (wanted.operator == Operator::In)
+        value.is_some_and(|value| wanted.values.contains(value))
+            == (wanted.operator == Operator::In)
     };
     let mut terms = constraint.terms.iter().map(|term| {
-        term.match_expressions.iter().all(|wanted| holds(wanted, node.labels.get(&wanted.key)))
-            && term.match_fields.iter().all(|wanted| holds(wanted, Some(&node.name)))
+        term.match_expressions
+            .iter()
+            .all(|wanted| holds(wanted, node.labels.get(&wanted.key)))
+            && term
+                .match_fields
+                .iter()
+                .all(|wanted| holds(wanted, Some(&node.name)))
     });
-    constraint.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+    constraint
+        .selector
+        .iter()
+        .all(|(key, value)| node.labels.get(key) == Some(value))
         && (constraint.terms.is_empty() || terms.any(|met| met))
 }

@@ -34,7 +34,8 @@ impl Devices {
         let id = pod.key();
         self.forget_pod(id);
         if !pod.spec.resource_claims.is_empty() && !pod.has_ended() {
-            self.claimants.extend(claim_names(&pod).flatten().map(|claim| (claim, id)));
+            self.claimants
+                .extend(claim_names(&pod).flatten().map(|claim| (claim, id)));
             self.pods.insert(id, pod);
         }
     }
@@ -46,20 +47,30 @@ impl Devices {
     }
 
     fn claimants_of(&self, claim: &(Name, Name)) -> Vec<WorkId> {
-        self.claimants.range((claim.clone(), 0)..=(claim.clone(), WorkId::MAX)).map(|(_, id)| *id).collect()
+        self.claimants
+            .range((claim.clone(), 0)..=(claim.clone(), WorkId::MAX))
+            .map(|(_, id)| *id)
+            .collect()
     }
 
     fn on(&self, node: &str) -> Amounts {
         let slices = self.slices.get(node).into_iter().flat_map(BTreeMap::values);
         let superseded = |slice: &Slice| {
             slices.clone().any(|other| {
-                (&other.driver, &other.pool) == (&slice.driver, &slice.pool) && other.generation > slice.generation
+                (&other.driver, &other.pool) == (&slice.driver, &slice.pool)
+                    && other.generation > slice.generation
             })
         };
-        let counted = slices.clone().filter(|slice| !superseded(slice)).filter_map(|slice| {
-            let (resource, _) = self.classes.iter().find(|(_, devices)| devices.driver == slice.driver)?;
-            Some((resource.clone(), slice.devices))
-        });
+        let counted = slices
+            .clone()
+            .filter(|slice| !superseded(slice))
+            .filter_map(|slice| {
+                let (resource, _) = self
+                    .classes
+                    .iter()
+                    .find(|(_, devices)| devices.driver == slice.driver)?;
+                Some((resource.clone(), slice.devices))
+            });
         counted.collect()
     }
 }
@@ -75,7 +86,10 @@ fn claim_names(pod: &Pod) -> impl Iterator<Item = Option<(Name, Name)>> {
                 .resource_claim_name
                 .clone()
         };
-        Some((pod.namespace().into(), claim.resource_claim_name.clone().or_else(generated)?))
+        Some((
+            pod.namespace().into(),
+            claim.resource_claim_name.clone().or_else(generated)?,
+        ))
     })
 }
 
@@ -89,9 +103,15 @@ impl Model {
     pub(super) fn claimed_by(&self, pod: &Pod) -> (Amounts, Option<Reason>) {
         let (mut total, mut problem) = (Amounts::default(), None);
         for (claim, name) in pod.spec.resource_claims.iter().zip(claim_names(pod)) {
-            let missing =
-                || Cause::AwaitingClaim.because(format!("the ResourceClaim for {} does not exist yet.", claim.name));
-            let requests = name.and_then(|name| self.devices.claims.get(&name)).ok_or_else(missing);
+            let missing = || {
+                Cause::AwaitingClaim.because(format!(
+                    "the ResourceClaim for {} does not exist yet.",
+                    claim.name
+                ))
+            };
+            let requests = name
+                .and_then(|name| self.devices.claims.get(&name))
+                .ok_or_else(missing);
             match requests.and_then(|requests| self.count_devices(&claim.name, requests)) {
                 Ok(devices) => total += &devices,
                 Err(reason) => problem = Some(reason),
@@ -102,16 +122,26 @@ impl Model {
 
     pub(super) fn recount_devices(&mut self) {
         let declared = self.resource_types.values().map(|declared| &declared.spec);
-        self.devices.classes =
-            declared.filter_map(|spec| Some((spec.resource.as_str().into(), spec.devices.clone()?))).collect();
-        self.devices.slices.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| self.recount_node(node));
+        self.devices.classes = declared
+            .filter_map(|spec| Some((spec.resource.as_str().into(), spec.devices.clone()?)))
+            .collect();
+        self.devices
+            .slices
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|node| self.recount_node(node));
         self.recount_pods(self.devices.pods.keys().copied().collect());
     }
 
     fn recount_node(&mut self, name: &str) {
         let nodes = self.core.nodes();
         if let Some((id, own)) = nodes.find(name).zip(self.devices.allocatable.get(name)) {
-            self.core.update_node(NodeSpec { allocatable: own.max(&self.devices.on(name)), ..nodes[id].spec.clone() });
+            self.core.update_node(NodeSpec {
+                allocatable: own.max(&self.devices.on(name)),
+                ..nodes[id].spec.clone()
+            });
         }
     }
 
@@ -136,7 +166,10 @@ impl Tracked for Node {
         let mut spec = NodeSpec::from(self);
         // A driver may offer the same devices both ways, so they are not added up.
         let both = spec.allocatable.max(&model.devices.on(&spec.name));
-        model.devices.allocatable.insert(spec.name.clone(), std::mem::replace(&mut spec.allocatable, both));
+        model.devices.allocatable.insert(
+            spec.name.clone(),
+            std::mem::replace(&mut spec.allocatable, both),
+        );
         model.core.update_node(spec);
     }
 
@@ -154,16 +187,29 @@ impl Tracked for ResourceSlice {
     }
 
     fn put(self, model: &mut Model) {
-        let Some(slice) = Slice::of(&self) else { return };
+        let Some(slice) = Slice::of(&self) else {
+            return;
+        };
         let node = slice.node.clone();
         model.devices.node_of_slice.insert(self.key(), node.clone());
-        model.devices.slices.entry(node.clone()).or_default().insert(self.key(), slice);
+        model
+            .devices
+            .slices
+            .entry(node.clone())
+            .or_default()
+            .insert(self.key(), slice);
         model.recount_node(&node);
     }
 
     fn delete(name: &Name, model: &mut Model) {
-        let Some(node) = model.devices.node_of_slice.remove(name) else { return };
-        if model.devices.slices.get_mut(&node).is_some_and(|slices| slices.remove(name).is_some() && slices.is_empty())
+        let Some(node) = model.devices.node_of_slice.remove(name) else {
+            return;
+        };
+        if model
+            .devices
+            .slices
+            .get_mut(&node)
+            .is_some_and(|slices| slices.remove(name).is_some() && slices.is_empty())
         {
             model.devices.slices.remove(&node);
         }
@@ -185,14 +231,14 @@ impl Tracked for ResourceClaim {
 
     fn delete(key: &Self::Key, model: &mut Model) {
         model.devices.claims.remove(key);
-        let reason = Cause::UncountableClaim
-            .because(format!("its claim {} was deleted after its release, and the next might be larger.", key.1));
+        let reason = Cause::UncountableClaim.because(format!(
+            "its claim {} was deleted after its release, and the next might be larger.",
+            key.1
+        ));
         for id in model.devices.claimants_of(key) {
-            if model
-                .core
-                .work(id)
-                .is_some_and(|work| !work.is_waiting() && !matches!(work.spec.stage, Stage::Bound { .. }))
-            {
+            if model.core.work(id).is_some_and(|work| {
+                !work.is_waiting() && !matches!(work.spec.stage, Stage::Bound { .. })
+            }) {
                 model.core.expel(id, &reason);
             }
         }

@@ -67,7 +67,10 @@ pub trait Tracked {
 
 impl Model {
     pub fn new(own_namespace: &str) -> Self {
-        Model { own_namespace: own_namespace.into(), ..Model::default() }
+        Model {
+            own_namespace: own_namespace.into(),
+            ..Model::default()
+        }
     }
 
     pub fn settle(&mut self) {
@@ -86,21 +89,46 @@ impl Model {
     }
 
     pub fn manages_namespace(&self, name: &str) -> bool {
-        self.namespaces.get(name).is_some_and(|namespace| namespace.managed)
+        self.namespaces
+            .get(name)
+            .is_some_and(|namespace| namespace.managed)
     }
 
     /// The slots that the namespace's asks are for, leaving out those that are released.
     pub fn open_slots(&self, namespace: &str) -> usize {
-        let asks =
-            self.asks.range((namespace.into(), Name::default())..).take_while(|((within, _), _)| within == namespace);
-        let open = asks.filter(|(_, ask)| ask.status.as_ref().is_none_or(|status| status.phase != AskPhase::Released));
-        open.map(|(_, ask)| usize::try_from(ask.spec.count).unwrap_or(0)).sum()
+        let asks = self
+            .asks
+            .range((namespace.into(), Name::default())..)
+            .take_while(|((within, _), _)| within == namespace);
+        let open = asks.filter(|(_, ask)| {
+            ask.status
+                .as_ref()
+                .is_none_or(|status| status.phase != AskPhase::Released)
+        });
+        open.map(|(_, ask)| usize::try_from(ask.spec.count).unwrap_or(0))
+            .sum()
     }
 
-    pub fn submission<'a>(&'a self, namespace: &'a str, who: &'a Identity, named: Option<&'a str>) -> Submission<'a> {
+    pub fn submission<'a>(
+        &'a self,
+        namespace: &'a str,
+        who: &'a Identity,
+        named: Option<&'a str>,
+    ) -> Submission<'a> {
         static NO_LABELS: crate::nodes::Labels = crate::nodes::Labels::new();
-        let namespace_default = self.namespaces.get(namespace).and_then(|settings| settings.default_queue.as_deref());
-        Submission { named, who, namespace, namespace_default, service_account: "default", app: "", labels: &NO_LABELS }
+        let namespace_default = self
+            .namespaces
+            .get(namespace)
+            .and_then(|settings| settings.default_queue.as_deref());
+        Submission {
+            named,
+            who,
+            namespace,
+            namespace_default,
+            service_account: "default",
+            app: "",
+            labels: &NO_LABELS,
+        }
     }
 
     /// Many pods share each identity, whose groups may be many.
@@ -109,7 +137,8 @@ impl Model {
             return shared.clone();
         }
         if self.identities.len() == self.identities.capacity() {
-            self.identities.retain(|shared| Arc::strong_count(shared) > 1);
+            self.identities
+                .retain(|shared| Arc::strong_count(shared) > 1);
         }
         let shared = Arc::new(who);
         self.identities.insert(shared.clone());
@@ -135,7 +164,15 @@ fn name_of(object: &impl Resource) -> Name {
 }
 
 fn full_name_of(object: &impl Resource) -> (Name, Name) {
-    (object.meta().namespace.as_deref().unwrap_or_default().into(), name_of(object))
+    (
+        object
+            .meta()
+            .namespace
+            .as_deref()
+            .unwrap_or_default()
+            .into(),
+        name_of(object),
+    )
 }
 
 impl Tracked for DeserializeGuard<Queue> {
@@ -150,13 +187,24 @@ impl Tracked for DeserializeGuard<Queue> {
         let (mut queue, error) = match self.0 {
             Ok(queue) => (queue, None),
             Err(invalid) => (
-                Queue { metadata: invalid.metadata, ..Queue::new(&name, crate::api::QueueSpec::default()) },
+                Queue {
+                    metadata: invalid.metadata,
+                    ..Queue::new(&name, crate::api::QueueSpec::default())
+                },
                 Some(invalid.error),
             ),
         };
         queue.metadata.managed_fields = None;
-        let spec = error.map_or_else(|| queue.spec.to_core(&name).map_err(|error| error.to_string()), Err);
-        let created = queue.metadata.creation_timestamp.as_ref().map(|time| to_time(time.0)).unwrap_or_default();
+        let spec = error.map_or_else(
+            || queue.spec.to_core(&name).map_err(|error| error.to_string()),
+            Err,
+        );
+        let created = queue
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .map(|time| to_time(time.0))
+            .unwrap_or_default();
         let spec = spec.map(|spec| QueueSpec { created, ..spec });
         let before = model.queues.get(&name);
         model.placement_changed |= before.is_none_or(|before| before.spec != queue.spec);
@@ -187,10 +235,19 @@ impl Tracked for DeserializeGuard<ResourceType> {
 
     fn put(self, model: &mut Model) {
         let name = self.key();
-        let Ok(declared) = self.0 else { return Self::delete(&name, model) };
-        model.core.set_resource_type(&name, declared.spec.to_core().ok());
+        let Ok(declared) = self.0 else {
+            return Self::delete(&name, model);
+        };
+        model
+            .core
+            .set_resource_type(&name, declared.spec.to_core().ok());
         let devices = declared.spec.devices.clone();
-        if model.resource_types.insert(name, declared).and_then(|before| before.spec.devices) != devices {
+        if model
+            .resource_types
+            .insert(name, declared)
+            .and_then(|before| before.spec.devices)
+            != devices
+        {
             model.recount_devices();
         }
     }
@@ -211,15 +268,24 @@ impl Tracked for DeserializeGuard<ContainerAsk> {
 
     fn put(self, model: &mut Model) {
         let key = self.key();
-        let Some(mut ask) = self.0.ok().filter(|ask| ask.metadata.deletion_timestamp.is_none()) else {
+        let Some(mut ask) = self
+            .0
+            .ok()
+            .filter(|ask| ask.metadata.deletion_timestamp.is_none())
+        else {
             return Self::delete(&key, model);
         };
         ask.metadata.managed_fields = None;
         let who = markers::recorded_identity(&ask.metadata)
             .unwrap_or_else(|| markers::service_account_identity(&key.0, "default"));
-        let assigned =
-            ask.annotations().get(keys::ASSIGNED_QUEUE).filter(|queue| path::is_valid(queue)).map(Name::from);
-        let queue = assigned.unwrap_or_else(|| model.adopt(&model.submission(&key.0, &who, ask.spec.queue.as_deref())));
+        let assigned = ask
+            .annotations()
+            .get(keys::ASSIGNED_QUEUE)
+            .filter(|queue| path::is_valid(queue))
+            .map(Name::from);
+        let queue = assigned.unwrap_or_else(|| {
+            model.adopt(&model.submission(&key.0, &who, ask.spec.queue.as_deref()))
+        });
         let who = model.share(who);
         if let Ok(spec) = ask.to_core(queue, who, model.core.types()) {
             model.core.update_ask(spec);
@@ -241,14 +307,18 @@ impl Tracked for PartialObjectMeta<Namespace> {
     }
 
     fn put(self, model: &mut Model) {
-        let (name, managed) = (self.key(), markers::label(&self.metadata, keys::MANAGED) == Some("true"));
+        let (name, managed) = (
+            self.key(),
+            markers::label(&self.metadata, keys::MANAGED) == Some("true"),
+        );
         let settings = NamespaceSettings {
             managed,
             default_queue: markers::annotation(&self.metadata, keys::DEFAULT_QUEUE).map(Name::from),
         };
         let before = model.namespaces.remove(&name).unwrap_or_default();
         model.placement_changed |= before.default_queue != settings.default_queue;
-        model.wants_relist |= before.managed != managed && model.core.works().any(|work| work.spec.namespace == name);
+        model.wants_relist |=
+            before.managed != managed && model.core.works().any(|work| work.spec.namespace == name);
         model.namespaces.insert(name, settings);
     }
 

@@ -48,21 +48,41 @@ impl Stamp {
             (keys::ASSIGNED_APP, self.app.as_ref().map(Name::to_string)),
             (keys::ASSIGNED_ROLE, self.driver.then(|| "driver".into())),
             (keys::UNGANGED, self.unganged.then(|| "true".into())),
-            (keys::ASSIGNED_PRIORITY, self.priority.map(|priority| priority.to_string())),
-            (keys::APP_STARTED, self.app_started.map(|started| from_time(started).to_string())),
+            (
+                keys::ASSIGNED_PRIORITY,
+                self.priority.map(|priority| priority.to_string()),
+            ),
+            (
+                keys::APP_STARTED,
+                self.app_started
+                    .map(|started| from_time(started).to_string()),
+            ),
         ];
         let mut annotations = markers::identity_record(&self.who);
-        annotations
-            .extend([(keys::ASSIGNED_QUEUE, self.queue.to_string()), (keys::SUBMITTED, from_time(now).to_string())]);
-        annotations.extend(optional.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        annotations.extend([
+            (keys::ASSIGNED_QUEUE, self.queue.to_string()),
+            (keys::SUBMITTED, from_time(now).to_string()),
+        ]);
+        annotations.extend(
+            optional
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, value?))),
+        );
         annotations
     }
 
     /// The pod as it will be once stamped.
     pub fn tenancy(&self, pod: &Pod) -> Tenancy {
         let own = pod.tenancy(self.queue.clone(), Arc::new(self.who.clone()), false);
-        let priority = self.priority.or(pod.own_priority().ok().flatten()).unwrap_or(own.class_priority);
-        Tenancy { app: self.app.clone().unwrap_or(own.app), priority, ..own }
+        let priority = self
+            .priority
+            .or(pod.own_priority().ok().flatten())
+            .unwrap_or(own.class_priority);
+        Tenancy {
+            app: self.app.clone().unwrap_or(own.app),
+            priority,
+            ..own
+        }
     }
 }
 
@@ -74,22 +94,39 @@ impl From<FieldError> for Reason {
 
 impl From<PlacementError> for Reason {
     fn from(error: PlacementError) -> Reason {
-        if matches!(error, PlacementError::Rejected(..)) { Cause::AccessDenied } else { Cause::UnknownQueue }
-            .because(error.to_string())
+        if matches!(error, PlacementError::Rejected(..)) {
+            Cause::AccessDenied
+        } else {
+            Cause::UnknownQueue
+        }
+        .because(error.to_string())
     }
 }
 
 impl Model {
     /// The person that a trusted proxy names in one of `places`, or else the creator.
-    pub fn person<'a>(&self, creator: &Identity, places: impl IntoIterator<Item = &'a ObjectMeta>) -> Identity {
+    pub fn person<'a>(
+        &self,
+        creator: &Identity,
+        places: impl IntoIterator<Item = &'a ObjectMeta>,
+    ) -> Identity {
         let named = self.proxy(creator).and_then(|proxy| {
             places.into_iter().find_map(|metadata| {
                 let read = |key: &str| {
-                    markers::annotation(metadata, key).or(markers::label(metadata, key)).filter(|text| !text.is_empty())
+                    markers::annotation(metadata, key)
+                        .or(markers::label(metadata, key))
+                        .filter(|text| !text.is_empty())
                 };
-                let groups =
-                    proxy.groups_from.as_deref().and_then(read).into_iter().flat_map(|groups| groups.split(','));
-                Some(markers::identity(read(&proxy.user_from)?, groups.map(|group| group.trim().into()).collect()))
+                let groups = proxy
+                    .groups_from
+                    .as_deref()
+                    .and_then(read)
+                    .into_iter()
+                    .flat_map(|groups| groups.split(','));
+                Some(markers::identity(
+                    read(&proxy.user_from)?,
+                    groups.map(|group| group.trim().into()).collect(),
+                ))
             })
         });
         named.unwrap_or_else(|| creator.clone())
@@ -109,35 +146,54 @@ impl Model {
             .into_iter()
             .flat_map(|app| self.core.apps_named(namespace, app))
             .filter_map(crate::scheduler::App::driver);
-        let unnamed_by_proxy =
-            self.proxy(&creator.who).is_some() && self.person(&creator.who, [&pod.metadata]) == creator.who;
-        creator.from_pod.into_iter().chain(owners).chain(of_app).filter_map(|id| self.core.work(id)).find(|work| {
-            let Some(driver) = work.spec.tenancy().filter(|tenancy| tenancy.driver && work.spec.namespace == namespace)
-            else {
-                return false;
-            };
-            let own_account = markers::service_account_identity(namespace, &driver.service_account).user
-                == creator.who.user
-                && !creator.by_controller
-                && creator.from_pod.is_none_or(|from| from == work.spec.id);
-            own_account || (!pod.is_driver() && (driver.who.user == creator.who.user || unnamed_by_proxy))
-        })
+        let unnamed_by_proxy = self.proxy(&creator.who).is_some()
+            && self.person(&creator.who, [&pod.metadata]) == creator.who;
+        creator
+            .from_pod
+            .into_iter()
+            .chain(owners)
+            .chain(of_app)
+            .filter_map(|id| self.core.work(id))
+            .find(|work| {
+                let Some(driver) = work
+                    .spec
+                    .tenancy()
+                    .filter(|tenancy| tenancy.driver && work.spec.namespace == namespace)
+                else {
+                    return false;
+                };
+                let own_account =
+                    markers::service_account_identity(namespace, &driver.service_account).user
+                        == creator.who.user
+                        && !creator.by_controller
+                        && creator.from_pod.is_none_or(|from| from == work.spec.id);
+                own_account
+                    || (!pod.is_driver()
+                        && (driver.who.user == creator.who.user || unnamed_by_proxy))
+            })
     }
 
     pub fn stamp(&self, namespace: &str, pod: &Pod, creator: &Creator) -> Result<Stamp, Reason> {
         pod.check_markers()?;
-        let driver = self.driver_of(namespace, pod, creator).and_then(|work| work.spec.tenancy());
+        let driver = self
+            .driver_of(namespace, pod, creator)
+            .and_then(|work| work.spec.tenancy());
         let who = match driver {
             Some(driver) => Identity::clone(&driver.who),
             None if creator.by_controller => creator.who.clone(),
             None => self.person(&creator.who, [&pod.metadata]),
         };
         let app = match driver {
-            Some(driver) if !pod.is_driver() && pod.label(keys::APP).is_none() => Some(driver.app.clone()),
+            Some(driver) if !pod.is_driver() && pod.label(keys::APP).is_none() => {
+                Some(driver.app.clone())
+            }
             _ => pod.app().map(Name::from),
         };
-        let unganged =
-            matches!(pod.gang(), Ok(Some(_))) && self.jobs.precedent(pod).is_some_and(|job| job.any_succeeded);
+        let unganged = matches!(pod.gang(), Ok(Some(_)))
+            && self
+                .jobs
+                .precedent(pod)
+                .is_some_and(|job| job.any_succeeded);
         let mut stamp = Stamp {
             queue: Name::default(),
             who,
@@ -150,10 +206,13 @@ impl Model {
         let named = pod.label(keys::QUEUE);
         if let Some((earlier, started)) = self.precedent(namespace, pod, creator, &stamp) {
             if earlier.killed {
-                return Err(Cause::Killed.because(format!("its application {} was killed.", earlier.app)));
+                return Err(
+                    Cause::Killed.because(format!("its application {} was killed.", earlier.app))
+                );
             }
-            let inherits =
-                earlier.driver && earlier.priority != earlier.class_priority && pod.label(keys::PRIORITY).is_none();
+            let inherits = earlier.driver
+                && earlier.priority != earlier.class_priority
+                && pod.label(keys::PRIORITY).is_none();
             stamp.priority = (earlier.priority_assigned || inherits).then_some(earlier.priority);
             (stamp.queue, stamp.app_started) = (earlier.queue.clone(), started);
             return Ok(stamp);
@@ -166,26 +225,34 @@ impl Model {
             .map(markers::to_labels)
             .unwrap_or_default();
         let base = self.submission(namespace, &stamp.who, named);
-        let submission =
-            Submission { service_account: pod.service_account(), app: pod.app_title(), labels: &labels, ..base };
+        let submission = Submission {
+            service_account: pod.service_account(),
+            app: pod.app_title(),
+            labels: &labels,
+            ..base
+        };
         stamp.queue = self.core.tree().place(&submission)?.path.clone();
         Ok(stamp)
     }
 
     /// Whether the pod carries on a Job that was accepted in the same queue.
     pub fn continues_job(&self, pod: &Pod, tenancy: &Tenancy) -> bool {
-        self.jobs
-            .precedent(pod)
-            .is_some_and(|job| job.tenancy.queue == tenancy.queue && job.tenancy.who.user == tenancy.who.user)
+        self.jobs.precedent(pod).is_some_and(|job| {
+            job.tenancy.queue == tenancy.queue && job.tenancy.who.user == tenancy.who.user
+        })
     }
 
     /// The pod's demand, with aliases renamed and with `devices`.
     pub fn demand_of(&self, pod: &Pod, devices: &Amounts) -> Result<Arc<Demand>, Reason> {
-        let request = self.core.types().canonical_amounts(&pod.request()).plus(devices);
+        let request = self
+            .core
+            .types()
+            .canonical_amounts(&pod.request())
+            .plus(devices);
         if request.asked().count() > MAX_RESOURCES {
-            return Err(
-                Cause::InvalidPod.because(format!("it asks for more than {MAX_RESOURCES} different resources."))
-            );
+            return Err(Cause::InvalidPod.because(format!(
+                "it asks for more than {MAX_RESOURCES} different resources."
+            )));
         }
         check_grace(pod)?;
         Ok(Arc::new(pod.demand(request)))
@@ -200,13 +267,31 @@ impl Model {
         from_template: bool,
     ) -> Applicant<'a> {
         let own_gang = pod.app() == pod.controller().map(|owner| owner.name.as_str());
-        let copies = tenancy.gang.as_ref().filter(|_| from_template && own_gang).map_or(1, |gang| gang.size);
-        Applicant { namespace, tenancy, demand, copies, continues: false }
+        let copies = tenancy
+            .gang
+            .as_ref()
+            .filter(|_| from_template && own_gang)
+            .map_or(1, |gang| gang.size);
+        Applicant {
+            namespace,
+            tenancy,
+            demand,
+            copies,
+            continues: false,
+        }
     }
 
     fn proxy(&self, creator: &Identity) -> Option<&ProxyUser> {
-        let account = creator.user.strip_prefix("system:serviceaccount:")?.split_once(':');
-        self.core.tree().cluster.proxy_users.iter().find(|proxy| proxy.service_account.split_once('/') == account)
+        let account = creator
+            .user
+            .strip_prefix("system:serviceaccount:")?
+            .split_once(':');
+        self.core
+            .tree()
+            .cluster
+            .proxy_users
+            .iter()
+            .find(|proxy| proxy.service_account.split_once('/') == account)
     }
 
     /// An earlier pod of the same application, or the ask that it draws on, whose queue this pod follows: unless
@@ -218,13 +303,25 @@ impl Model {
         creator: &Creator,
         stamp: &Stamp,
     ) -> Option<(&Tenancy, Option<Time>)> {
-        let ask = pod.label(keys::ASK).and_then(|name| self.core.ask(namespace, name)).map(|ask| (&ask.tenancy, None));
-        let apps = stamp.app.iter().flat_map(|app| self.core.apps_named(namespace, app));
-        let live = apps.filter_map(|app| Some((self.core.work(app.first()?)?.spec.tenancy()?, app.started)));
-        let job = self.jobs.precedent(pod).filter(|_| creator.by_controller).map(|job| (&job.tenancy, job.started));
+        let ask = pod
+            .label(keys::ASK)
+            .and_then(|name| self.core.ask(namespace, name))
+            .map(|ask| (&ask.tenancy, None));
+        let apps = stamp
+            .app
+            .iter()
+            .flat_map(|app| self.core.apps_named(namespace, app));
+        let live = apps
+            .filter_map(|app| Some((self.core.work(app.first()?)?.spec.tenancy()?, app.started)));
+        let job = self
+            .jobs
+            .precedent(pod)
+            .filter(|_| creator.by_controller)
+            .map(|job| (&job.tenancy, job.started));
         let named = pod.label(keys::QUEUE);
         let follows = |(earlier, _): &(&Tenancy, _)| {
-            earlier.who.user == stamp.who.user && (named.is_none() || named == earlier.named.as_deref())
+            earlier.who.user == stamp.who.user
+                && (named.is_none() || named == earlier.named.as_deref())
         };
         ask.into_iter().chain(live).chain(job).find(follows)
     }
@@ -236,7 +333,10 @@ fn check_grace(pod: &Pod) -> Result<(), Reason> {
         format!(
             "spec.terminationGracePeriodSeconds may be a day ({LONGEST_GRACE_SECONDS}) at most, so that its room can be taken back."
         )
-    } else if let Some(probe) = pod.probe_grace().filter(|probe| Some(*probe) > own.max(Some(SHORT_GRACE_SECONDS))) {
+    } else if let Some(probe) = pod
+        .probe_grace()
+        .filter(|probe| Some(*probe) > own.max(Some(SHORT_GRACE_SECONDS)))
+    {
         format!(
             "a probe's grace period of {probe} seconds could outlast the pod. Raise spec.terminationGracePeriodSeconds to match."
         )

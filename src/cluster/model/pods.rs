@@ -36,7 +36,9 @@ impl Jobs {
     }
 
     fn note(&mut self, id: WorkId, pod: &Pod, tenancy: &Tenancy) {
-        let Some(job) = self.by_pod.get(&id).copied().or_else(|| job_of(pod)) else { return };
+        let Some(job) = self.by_pod.get(&id).copied().or_else(|| job_of(pod)) else {
+            return;
+        };
         let precedent = self.precedents.entry(job).or_insert_with(|| Precedent {
             tenancy: tenancy.clone(),
             started: None,
@@ -48,13 +50,18 @@ impl Jobs {
         if precedent.tenancy.who == tenancy.who {
             precedent.tenancy.clone_from(tenancy);
             precedent.any_succeeded |= pod.status.phase == "Succeeded";
-            precedent.started =
-                precedent.started.into_iter().chain(markers::time_in(&pod.metadata, keys::APP_STARTED)).min();
+            precedent.started = precedent
+                .started
+                .into_iter()
+                .chain(markers::time_in(&pod.metadata, keys::APP_STARTED))
+                .min();
         }
     }
 
     fn forget(&mut self, id: WorkId) {
-        let Some(job) = self.by_pod.remove(&id) else { return };
+        let Some(job) = self.by_pod.remove(&id) else {
+            return;
+        };
         if self.precedents.get_mut(&job).is_some_and(|precedent| {
             precedent.pods -= 1;
             precedent.pods == 0
@@ -65,7 +72,9 @@ impl Jobs {
 }
 
 fn job_of(pod: &Pod) -> Option<u128> {
-    pod.controller().filter(|owner| owner.kind == "Job").map(|owner| crate::api::parse_uid(&owner.uid))
+    pod.controller()
+        .filter(|owner| owner.kind == "Job")
+        .map(|owner| crate::api::parse_uid(&owner.uid))
 }
 
 /// Stands for the text of a waiting pod's reason, which is long and kept for every such pod.
@@ -95,7 +104,9 @@ impl Tracked for Pod {
     }
 
     fn watched(&self, model: &mut Model) {
-        let marked = |echo: &mut Echo| self.annotation(keys::TAKEOVER) == Some(&echo.epoch) && self.key() == echo.pod;
+        let marked = |echo: &mut Echo| {
+            self.annotation(keys::TAKEOVER) == Some(&echo.epoch) && self.key() == echo.pod
+        };
         model.echo.take_if(marked).map(|echo| echo.shown.send(()));
     }
 
@@ -110,14 +121,20 @@ impl Model {
     /// Completes when the watch shows `pod` with the takeover of `epoch`.
     pub fn expect_echo(&mut self, pod: WorkId, epoch: i32) -> oneshot::Receiver<()> {
         let (shown, receiver) = oneshot::channel();
-        self.echo = Some(Echo { pod, epoch: epoch.to_string(), shown });
+        self.echo = Some(Echo {
+            pod,
+            epoch: epoch.to_string(),
+            shown,
+        });
         receiver
     }
 
     pub fn is_exempt(&self, namespace: &str, pod: &Pod) -> bool {
         let exempt = &self.core.tree().cluster.exempt;
         self.is_system(namespace)
-            || exempt.iter().any(|account| account.split_once('/') == Some((namespace, pod.service_account())))
+            || exempt
+                .iter()
+                .any(|account| account.split_once('/') == Some((namespace, pod.service_account())))
     }
 
     pub(super) fn put_pod(&mut self, pod: &Pod) {
@@ -138,16 +155,28 @@ impl Model {
             id,
             namespace: pod.namespace().into(),
             name: pod.name().into(),
-            revision: pod.metadata.resource_version.as_deref().unwrap_or_default().into(),
+            revision: pod
+                .metadata
+                .resource_version
+                .as_deref()
+                .unwrap_or_default()
+                .into(),
             created: markers::submitted(&pod.metadata),
             demand: Arc::new(pod.demand(pod.request().plus(&devices))),
             role,
             stage,
             app_started: markers::time_in(&pod.metadata, keys::APP_STARTED),
-            gone_by: pod.metadata.deletion_timestamp.as_ref().map(|time| to_time(time.0)),
+            gone_by: pod
+                .metadata
+                .deletion_timestamp
+                .as_ref()
+                .map(|time| to_time(time.0)),
         };
         if spec.is_waiting() {
-            self.notes.insert(id, note_hash(pod.annotation(keys::WAITING).unwrap_or_default()));
+            self.notes.insert(
+                id,
+                note_hash(pod.annotation(keys::WAITING).unwrap_or_default()),
+            );
         } else {
             self.notes.remove(&id);
         }
@@ -161,11 +190,17 @@ impl Model {
             let tenancy = spec.tenancy()?;
             let queue = self.adopted_queue(&spec.namespace, tenancy);
             (queue != tenancy.queue).then(|| WorkSpec {
-                role: Role::Queued(Box::new(Tenancy { queue, ..tenancy.clone() })),
+                role: Role::Queued(Box::new(Tenancy {
+                    queue,
+                    ..tenancy.clone()
+                })),
                 ..spec.clone()
             })
         });
-        moved.collect::<Vec<_>>().into_iter().for_each(|spec| self.core.update(spec));
+        moved
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|spec| self.core.update(spec));
     }
 
     fn drop_pod(&mut self, id: WorkId) {
@@ -180,8 +215,9 @@ impl Model {
 
     fn role_of(&mut self, id: WorkId, pod: &Pod) -> Role {
         let namespace = pod.namespace();
-        let assigned =
-            pod.annotation(keys::ASSIGNED_QUEUE).filter(|queue| path::is_valid(queue) && !self.is_system(namespace));
+        let assigned = pod
+            .annotation(keys::ASSIGNED_QUEUE)
+            .filter(|queue| path::is_valid(queue) && !self.is_system(namespace));
         let wanted = pod.label(keys::QUEUE).is_some() || self.manages_namespace(namespace);
         self.adopted.remove(&id);
         if assigned.is_none() && !pod.is_gated() {
@@ -194,8 +230,9 @@ impl Model {
         }
         let recorded = markers::recorded_identity(&pod.metadata).filter(|_| assigned.is_some());
         let stamped = recorded.is_some();
-        let who =
-            self.share(recorded.unwrap_or_else(|| markers::service_account_identity(namespace, pod.service_account())));
+        let who = self.share(recorded.unwrap_or_else(|| {
+            markers::service_account_identity(namespace, pod.service_account())
+        }));
         let mut tenancy = pod.tenancy(assigned.unwrap_or_default().into(), who, stamped);
         if assigned.is_none() {
             tenancy.queue = self.adopted_queue(namespace, &tenancy);
@@ -210,6 +247,10 @@ impl Model {
 
     fn adopted_queue(&self, namespace: &str, tenancy: &Tenancy) -> Name {
         let base = self.submission(namespace, &tenancy.who, tenancy.named.as_deref());
-        self.adopt(&Submission { service_account: &tenancy.service_account, app: &tenancy.app, ..base })
+        self.adopt(&Submission {
+            service_account: &tenancy.service_account,
+            app: &tenancy.app,
+            ..base
+        })
     }
 }

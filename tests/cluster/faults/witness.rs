@@ -32,15 +32,27 @@ impl Pods {
         match pod.status.as_ref().unwrap().phase.as_deref().unwrap() {
             "Succeeded" | "Failed" => self.0.remove(&pod.name_any()),
             phase => {
-                let (queue, gates) =
-                    (pod.labels()["yarnq.io/queue"].clone(), &pod.spec.as_ref().unwrap().scheduling_gates);
-                self.0.insert(pod.name_any(), Seen { queue, released: gates.is_none(), running: phase == "Running" })
+                let (queue, gates) = (
+                    pod.labels()["yarnq.io/queue"].clone(),
+                    &pod.spec.as_ref().unwrap().scheduling_gates,
+                );
+                self.0.insert(
+                    pod.name_any(),
+                    Seen {
+                        queue,
+                        released: gates.is_none(),
+                        running: phase == "Running",
+                    },
+                )
             }
         };
     }
 
     pub fn held_in(&self, queue: &str) -> usize {
-        self.0.values().filter(|pod| pod.released && pod.queue.starts_with(queue)).count()
+        self.0
+            .values()
+            .filter(|pod| pod.released && pod.queue.starts_with(queue))
+            .count()
     }
 
     pub fn gated(&self) -> impl Iterator<Item = (&String, &Seen)> {
@@ -88,25 +100,42 @@ impl Witness {
         while let Some(event) = events.next().await {
             let record = &mut *self.record();
             let mut released = BTreeSet::new();
-            record.current = matches!(event, Some(Event::Apply(_) | Event::Delete(_) | Event::InitDone));
+            record.current = matches!(
+                event,
+                Some(Event::Apply(_) | Event::Delete(_) | Event::InitDone)
+            );
             match event {
                 Some(Event::Init) => listed = Pods::default(),
                 Some(Event::InitApply(pod)) => listed.put(&pod),
                 // Nothing ends a pod while the watch is broken, so a release that it missed still shows in the count.
                 Some(Event::InitDone) => {
                     let before = std::mem::replace(&mut record.pods, listed.clone());
-                    released.extend(listed.0.keys().filter(|name| !before.is_released(name)).cloned());
+                    released.extend(
+                        listed
+                            .0
+                            .keys()
+                            .filter(|name| !before.is_released(name))
+                            .cloned(),
+                    );
                 }
                 Some(Event::Apply(pod)) => {
                     revision = revision_of(&pod);
-                    released.extend(Some(pod.name_any()).filter(|name| !record.pods.is_released(name)));
+                    released
+                        .extend(Some(pod.name_any()).filter(|name| !record.pods.is_released(name)));
                     record.pods.put(&pod);
                 }
                 Some(Event::Delete(pod)) => drop(record.pods.0.remove(&pod.name_any())),
                 None => {}
             }
-            for pod in released.into_iter().filter(|name| record.pods.is_released(name)) {
-                record.releases.push(Release { pod, not_before: revision, pods: record.pods.clone() });
+            for pod in released
+                .into_iter()
+                .filter(|name| record.pods.is_released(name))
+            {
+                record.releases.push(Release {
+                    pod,
+                    not_before: revision,
+                    pods: record.pods.clone(),
+                });
             }
         }
     }
@@ -115,23 +144,39 @@ impl Witness {
         let mut events = std::pin::pin!(events_of::<Queue>(client));
         while let Some(event) = events.next().await {
             if let Some(Event::Apply(queue) | Event::InitApply(queue)) = event
-                && let Some(generation) =
-                    queue.status.as_ref().and_then(|status| status.conditions[0].observed_generation)
+                && let Some(generation) = queue
+                    .status
+                    .as_ref()
+                    .and_then(|status| status.conditions[0].observed_generation)
             {
-                self.record().acknowledged.entry((queue.name_any(), generation)).or_insert(revision_of(&queue));
+                self.record()
+                    .acknowledged
+                    .entry((queue.name_any(), generation))
+                    .or_insert(revision_of(&queue));
             }
         }
     }
 }
 
 fn revision_of(object: &impl Resource) -> u64 {
-    object.meta().resource_version.as_ref().unwrap().parse().unwrap()
+    object
+        .meta()
+        .resource_version
+        .as_ref()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// `None` where the watch has failed.
 fn events_of<K>(client: Client) -> impl Stream<Item = Option<Event<K>>>
 where
-    K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
+    K: Resource<DynamicType = ()>
+        + Clone
+        + serde::de::DeserializeOwned
+        + std::fmt::Debug
+        + Send
+        + 'static,
 {
     watcher(Api::<K>::all(client), Config::default()).then(async |event| {
         if event.is_err() {

@@ -17,6 +17,8 @@ pub mod yarn;
 
 pub mod cluster;
 
+pub mod simulate;
+
 pub mod report;
 
 pub mod webhook;

@@ -5,24 +5,16 @@ use std::{fmt::Write, path::PathBuf, process::ExitCode};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{
-    Target,
-    look::Live,
-    output::{Output, read_objects},
-};
+use super::{Target, look::Live, offline::read_manifests, output::Output};
 use crate::{
-    api::{Quantities, Scalar, amounts},
     cluster::Model,
-    nodes::NodeSpec,
     report::{
         self, QueueRow,
         check::{self, Manifests},
         clean,
     },
-    resources::Resource,
 };
 
-const MOST_NODES: usize = 20_000;
 const PODS_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
@@ -54,19 +46,7 @@ struct Outcome {
 
 impl Check {
     pub(super) async fn run(self, target: &Target) -> Result<ExitCode> {
-        let (shapes, node_files): (Vec<_>, Vec<_>) =
-            self.nodes.iter().partition(|nodes| nodes.contains('='));
-        let files = self
-            .files
-            .iter()
-            .cloned()
-            .chain(node_files.into_iter().map(PathBuf::from));
-        let manifests = Manifests::read(
-            files
-                .map(|file| read_objects(&file))
-                .collect::<Result<Vec<_>>>()?
-                .concat(),
-        )?;
+        let manifests = read_manifests(&self.files, &self.nodes)?;
         if !manifests.errors.is_empty() {
             manifests
                 .errors
@@ -87,9 +67,6 @@ impl Check {
             )
         } else {
             let mut model = Model::default();
-            for (index, shape) in shapes.into_iter().enumerate() {
-                nodes(index, shape)?.for_each(|node| model.core.update_node(node));
-            }
             manifests.apply(&mut model);
             Outcome {
                 rows: report::rows(&model.core),
@@ -229,34 +206,4 @@ fn compare(manifests: &Manifests, model: &mut Model) -> Outcome {
         not_admitted,
         errors: manifests.refused_asks(model),
     }
-}
-
-/// Reads `4xcpu=32,memory=128Gi,label:pool=a100`.
-fn nodes(index: usize, text: &str) -> Result<impl Iterator<Item = NodeSpec>> {
-    let counted = text
-        .split_once(['x', ':'])
-        .and_then(|(count, rest)| Some((count.trim().parse().ok()?, rest)));
-    let (count, rest): (usize, _) = counted.unwrap_or((1, text));
-    ensure!(
-        count <= MOST_NODES,
-        "--nodes: {count} is over the limit of {MOST_NODES}"
-    );
-    let (mut node, mut quantities) = (
-        NodeSpec::default(),
-        Quantities::from([(Resource::PODS.to_string(), Scalar("110".into()))]),
-    );
-    for entry in rest.split(',').map(str::trim) {
-        let (name, value) = entry
-            .split_once('=')
-            .ok_or_else(|| anyhow::anyhow!("--nodes: {entry:?} is not NAME=VALUE"))?;
-        match name.strip_prefix("label:") {
-            Some(key) => drop(node.labels.insert(key.into(), value.into())),
-            None => drop(quantities.insert(name.into(), Scalar(value.into()))),
-        }
-    }
-    node.allocatable = amounts("--nodes", &quantities)?;
-    Ok((0..count).map(move |number| NodeSpec {
-        name: format!("given-{index}-{number}").into(),
-        ..node.clone()
-    }))
 }

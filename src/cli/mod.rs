@@ -5,10 +5,12 @@ mod check;
 mod completion;
 mod import;
 mod look;
+mod offline;
 mod output;
 mod release_all;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod simulate;
 mod why;
 
 use std::{ffi::OsString, io::ErrorKind, path::Path, process::ExitCode};
@@ -61,6 +63,8 @@ enum Command {
     Import(import::Import),
     /// Validate manifests, and show what each queue would get
     Check(check::Check),
+    /// Replay a job trace with no cluster, to try queue settings and cluster sizes
+    Simulate(simulate::Simulate),
     /// Start a local control plane with simulated nodes and yarnq, and play a short tour
     #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Sandbox),
@@ -169,6 +173,7 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Kill(command) => command.run(target).await?,
         Command::Import(command) => return command.run(),
         Command::Check(command) => return command.run(target).await,
+        Command::Simulate(command) => command.run()?,
         #[cfg(feature = "sandbox")]
         Command::Sandbox(command) => command.run().await?,
         Command::Run(mut options) => {

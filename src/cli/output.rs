@@ -81,6 +81,12 @@ pub fn read_objects(path: &Path) -> Result<Vec<Value>> {
             .collect::<Result<Vec<_>>>()?
             .concat());
     }
+    yaml::objects(&read_text(path)?).with_context(context)
+}
+
+/// The text of a file, or of standard input for `-`.
+pub fn read_text(path: &Path) -> Result<String> {
+    let context = || format!("cannot read {}", path.display());
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else {
@@ -103,5 +109,5 @@ pub fn read_objects(path: &Path) -> Result<Vec<Value>> {
         "{} is not UTF-8; save it as that",
         path.display()
     );
-    yaml::objects(&text).with_context(context)
+    Ok(text.into_owned())
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::NodeSpec;
 use crate::Name;
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub type Labels = BTreeMap<Name, Name>;
 
@@ -54,7 +57,48 @@ pub struct Taint {
     pub effect: Name,
 }
 
+impl Constraint {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let mut tolerations = self.tolerations.iter();
+        tolerations.any(|toleration| toleration.tolerates(taint))
+    }
+}
+
+impl Term {
+    /// As in Kubernetes, an empty term matches no node.
+    pub fn matches(&self, node: &NodeSpec) -> bool {
+        let mut by_label = self.match_expressions.iter();
+        let mut by_name = self.match_fields.iter();
+        *self != Term::default()
+            && by_label.all(|wanted| wanted.is_met_by(node.labels.get(&wanted.key)))
+            && by_name.all(|wanted| wanted.is_met_by(Some(&node.name)))
+    }
+}
+
+impl Requirement {
+    /// `value` is that of the label with this requirement's key, if there is one.
+    pub fn is_met_by(&self, value: Option<&Name>) -> bool {
+        let is_listed = value.is_some_and(|value| self.values.contains(value));
+        let number = |text: Option<&Name>| text?.parse::<i64>().ok();
+        let numbers = || number(value).zip(number(self.values.first()));
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
+            Operator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
+            Operator::Unknown => false,
+        }
+    }
+}
+
 impl Taint {
+    /// Whether it keeps off the pods that do not tolerate it, rather than only discouraging them.
+    pub fn bars_pods(&self) -> bool {
+        self.effect != "PreferNoSchedule"
+    }
+
     /// Whether the taint says what the node is for, rather than what it is going through.
     pub fn is_lasting(&self) -> bool {
         const PASSING: [&str; 6] = [

@@ -18,7 +18,9 @@ use std::{
 };
 
 pub use columns::Columns;
-pub use constraint::{Constraint, Labels, Operator, Requirement, Taint, Term, Toleration};
+pub use constraint::{
+    Constraint, HOSTNAME, Labels, Operator, Requirement, Taint, Term, Toleration,
+};
 pub use memory::Memory;
 pub use node::{Health, Node, NodeSpec, Presence, Seat, Totals};
 pub use pools::{Pool, PoolSpec};

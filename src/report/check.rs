@@ -11,6 +11,7 @@ use crate::{
     Name,
     api::{ContainerAsk, FieldError, Node, Queue, ResourceType, schema},
     cluster::{Model, model::Tracked},
+    nodes::NodeSpec,
     resources::Amounts,
     scheduler::{Applicant, Reason, Scheduler, Work, WorkId},
 };
@@ -21,6 +22,8 @@ pub struct Manifests {
     pub resource_types: Vec<ResourceType>,
     pub asks: Vec<ContainerAsk>,
     pub nodes: Vec<Node>,
+    /// Nodes that have no object, since `--nodes` describes them.
+    pub described_nodes: Vec<NodeSpec>,
     /// Each names its object and its field.
     pub errors: Vec<String>,
     /// Objects of other kinds, which are passed over.
@@ -162,6 +165,9 @@ impl Manifests {
             .iter()
             .for_each(|queue| DeserializeGuard(Ok(queue.clone())).put(model));
         self.nodes.iter().for_each(|node| node.clone().put(model));
+        for node in &self.described_nodes {
+            model.core.update_node(node.clone());
+        }
         model.settle();
     }
 

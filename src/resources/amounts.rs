@@ -73,6 +73,15 @@ impl Resource {
         format!("{}{suffix}", text.trim_end_matches(".0"))
     }
 
+    /// Whether it is a GPU or another device, which only some nodes have. Those are all but Kubernetes' own resources.
+    pub fn is_accelerator(&self) -> bool {
+        let is_native = *self == Self::CPU
+            || *self == Self::PODS
+            || self.is_bytes()
+            || self.0.starts_with("attachable-volumes-");
+        !is_native
+    }
+
     pub fn is_bytes(&self) -> bool {
         *self == Self::MEMORY || self.0 == "ephemeral-storage" || self.0.starts_with("hugepages-")
     }
@@ -122,6 +131,21 @@ impl Amounts {
     pub fn asked(&self) -> impl Iterator<Item = (&Resource, u64)> {
         self.iter()
             .filter(|(resource, _)| **resource != Resource::PODS)
+    }
+
+    pub fn accelerators(&self) -> impl Iterator<Item = &Resource> {
+        let resources = self.0.iter().map(|(resource, _)| resource);
+        resources.filter(|resource| resource.is_accelerator())
+    }
+
+    /// The resource by which a node counts as full or empty for this request: an accelerator, else CPU, else any other.
+    pub fn packing_resource(&self) -> &Resource {
+        static PODS: Resource = Resource::PODS;
+        let first_asked = || self.asked().next().map(|(resource, _)| resource);
+        self.accelerators()
+            .next()
+            .or_else(first_asked)
+            .unwrap_or(&PODS)
     }
 
     pub fn is_empty(&self) -> bool {

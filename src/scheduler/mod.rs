@@ -52,6 +52,7 @@ use slab::Slab;
 pub use unconfirmed::Outlook;
 pub use verdict::Applicant;
 pub use view::{Finding, QueueFigures, QueueView, UserView};
+pub use work::WorkId as PodUid;
 pub use work::{Demand, GangTag, Owner, Role, Stage, Tenancy, Work, WorkId, WorkSpec};
 
 use crate::{

@@ -16,7 +16,7 @@ use std::{
 use simulation::{Job, job, labelled, node, set_queue};
 use yarnq::{
     nodes::{Health, NodeSpec},
-    scheduler::{Action, Scheduler, Stage, WorkId},
+    scheduler::{Action, PodUid, Scheduler, Stage},
 };
 
 const ROUNDS: usize = 10_000;
@@ -41,8 +41,8 @@ struct Cluster {
     workload: Workload,
     tenths: usize,
     random: fastrand::Rng,
-    running: Vec<WorkId>,
-    serial: WorkId,
+    running: Vec<PodUid>,
+    serial: PodUid,
     /// How often each thing happened, how long all took, and the longest.
     times: BTreeMap<&'static str, (u32, Duration, Duration)>,
 }
@@ -120,7 +120,7 @@ impl Cluster {
     fn add(&mut self, job: &Job) {
         self.serial += 1;
         let spec = job.spec(self.serial, self.core.now());
-        self.timed("a new pod", |core| core.update(spec));
+        self.timed("a new pod", |core| core.update_pod(spec));
     }
 
     /// One pod or gang, to one of the first `leaves` queues.
@@ -171,7 +171,7 @@ impl Cluster {
                 match action {
                     Action::Release(release) => self.bind(release.pod.id),
                     Action::Evict { victims, .. } => victims.iter().for_each(|victim| {
-                        self.timed("an evicted pod's end", |core| core.remove(victim.id))
+                        self.timed("an evicted pod's end", |core| core.remove_pod(victim.id))
                     }),
                     _ => {}
                 }
@@ -179,8 +179,8 @@ impl Cluster {
         }
     }
 
-    fn bind(&mut self, id: WorkId) {
-        let work = self.core.work(id).unwrap();
+    fn bind(&mut self, id: PodUid) {
+        let work = self.core.find_pod(id).unwrap();
         let mut spec = work.spec.clone();
         (spec.revision, spec.stage) = (
             "bound".into(),
@@ -189,7 +189,7 @@ impl Cluster {
                 since: None,
             },
         );
-        self.timed("a binding", |core| core.update(spec));
+        self.timed("a binding", |core| core.update_pod(spec));
         self.running.push(id);
     }
 
@@ -203,7 +203,7 @@ impl Cluster {
             let ended = self
                 .running
                 .swap_remove(self.random.usize(..self.running.len()));
-            self.timed("a pod's end", |core| core.remove(ended));
+            self.timed("a pod's end", |core| core.remove_pod(ended));
             if self.workload != Workload::Gangs || round % GANG == 0 {
                 self.submit(200 * self.tenths);
             }

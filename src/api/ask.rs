@@ -15,7 +15,7 @@ use crate::{
     Name, nodes,
     queues::Identity,
     resources::{Resource, ResourceTypes},
-    scheduler::{AskSpec, AskState, Demand, SlotRecord, Tenancy},
+    scheduler::{AskInfo, AskState, Demand, SlotRecord, Tenancy},
 };
 
 /// So many slots of one size. It cannot be changed.
@@ -129,7 +129,7 @@ impl ContainerAsk {
         queue: Name,
         who: Arc<Identity>,
         types: &ResourceTypes,
-    ) -> Result<AskSpec, FieldError> {
+    ) -> Result<AskInfo, FieldError> {
         let (spec, name) = (&self.spec, Name::from(self.name_any()));
         let mut request =
             types.canonical_amounts(&values::amounts("spec.resources", &spec.resources)?);
@@ -162,15 +162,17 @@ impl ContainerAsk {
             until: slot.until.map(|until| to_time(until.0)),
             pod: slot.pod.map(Name::from),
         });
-        Ok(AskSpec {
-            id: values::id_of(&self.metadata),
+        Ok(AskInfo {
+            uid: values::id_of(&self.metadata),
             namespace: self.namespace().unwrap_or_default().into(),
             created: markers::submitted(&self.metadata),
             demand: Arc::new(Demand {
                 request,
                 constraint,
                 partition,
-                opaque: false,
+                // Its pods are taken to have the default priority.
+                evicts_below: Some(0),
+                ..Demand::default()
             }),
             tenancy: Tenancy {
                 queue,
@@ -185,7 +187,7 @@ impl ContainerAsk {
             min_count: count(spec.min_count.unwrap_or(spec.count)),
             hold_for: values::duration("spec.holdFor", spec.hold_for.as_ref())?
                 .unwrap_or(Duration::from_mins(10)),
-            state: AskState {
+            recorded: AskState {
                 slots: slots.collect(),
                 returned: count(status.released),
             },

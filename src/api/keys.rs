@@ -41,7 +41,6 @@ pub const SUBMITTED: &str = "yarnq.io/submitted";
 pub const WAITING: &str = "yarnq.io/waiting";
 pub const ASSIGNED_PARTITION: &str = "yarnq.io/assigned-partition";
 pub const APP_STARTED: &str = "yarnq.io/app-started";
-pub const STEERED: &str = "yarnq.io/steered";
 pub const EPOCH: &str = "yarnq.io/epoch";
 /// A new leader writes it on one pod, to learn when its watch has caught up. It means nothing afterwards.
 pub const TAKEOVER: &str = "yarnq.io/takeover";

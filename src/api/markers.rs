@@ -155,7 +155,6 @@ impl Pod {
                 .unwrap_or(class_priority),
             priority_assigned: assigned.is_some(),
             class_priority,
-            preempts: self.spec.preemption_policy.as_deref() != Some("Never"),
             protected: self.label(keys::PREEMPTIBLE) == Some("false"),
             ask: self.label(keys::ASK).map(Name::from),
             killed: stamp(keys::KILLED).is_some(),

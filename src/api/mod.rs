@@ -1,7 +1,9 @@
 //! Kubernetes objects, ours and the parts of others that we read, and their conversion to the core's types.
 
+mod affinity;
 mod ask;
 pub mod devices;
+pub mod job;
 pub mod keys;
 pub mod markers;
 mod node;
@@ -12,6 +14,7 @@ mod request;
 mod resource_type;
 pub mod schema;
 mod values;
+pub mod volumes;
 pub mod yaml;
 
 pub use ask::{AskPhase, ContainerAsk, ContainerAskSpec, ContainerAskStatus, Slot};

@@ -5,13 +5,21 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-use super::{Scalar, keys, markers, to_time};
+use super::{
+    Scalar,
+    affinity::{Affinity, SpreadConstraint},
+    keys, markers, parse_uid, to_time,
+};
 use crate::{
     Name,
-    nodes::{Constraint, Labels, Term, Toleration},
+    nodes::{Constraint, Labels, Toleration},
     resources::{Amounts, Resource},
-    scheduler::{Cause, Demand, Stage},
+    scheduler::{Cause, Demand, HostPort, Label, Stage},
 };
+
+/// Plans go by no more of a pod's preferences, of its rules about other pods, or of its host ports.
+const MOST_RULES: usize = 100;
+const REPLICA_OWNERS: [&str; 3] = ["ReplicaSet", "StatefulSet", "ReplicationController"];
 
 #[derive(Clone, Debug, Default, Deserialize, kube::Resource)]
 #[resource(inherit = k8s_openapi::api::core::v1::Pod)]
@@ -33,15 +41,15 @@ pub struct PodSpec {
     pub resource_claims: Vec<PodClaim>,
     pub node_name: Option<Name>,
     pub priority: Option<i32>,
-    pub preemption_policy: Option<Name>,
+    preemption_policy: Option<Name>,
     pub scheduling_gates: Vec<Gate>,
     pub termination_grace_period_seconds: Option<i64>,
     service_account_name: Option<Name>,
     scheduler_name: Option<Name>,
     node_selector: Labels,
-    affinity: Affinity,
+    pub(super) affinity: Affinity,
     pub tolerations: Vec<Toleration>,
-    topology_spread_constraints: Vec<Spread>,
+    pub(super) topology_spread_constraints: Vec<SpreadConstraint>,
     volumes: Vec<Volume>,
 }
 
@@ -52,7 +60,7 @@ pub type ResourceList = BTreeMap<Resource, Scalar>;
 pub struct Container {
     pub name: Name,
     pub resources: Requirements,
-    pub restart_policy: Option<Name>,
+    restart_policy: Option<Name>,
     ports: Vec<Port>,
     liveness_probe: Probe,
     startup_probe: Probe,
@@ -88,6 +96,7 @@ pub struct Gate {
 #[serde(rename_all = "camelCase", default)]
 pub struct PodStatus {
     pub phase: Name,
+    pub nominated_node_name: Option<Name>,
     pub start_time: Option<Time>,
     pub conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -113,46 +122,32 @@ pub struct ContainerStatus {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Affinity {
-    #[serde(rename = "nodeAffinity")]
-    to_nodes: Required<Terms>,
-    #[serde(rename = "podAffinity")]
-    to_pods: Required<Vec<IgnoredAny>>,
-    #[serde(rename = "podAntiAffinity")]
-    against_pods: Required<Vec<IgnoredAny>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Required<T> {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: T,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Terms {
-    node_selector_terms: Vec<Term>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Spread {
-    when_unsatisfiable: Name,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
+    name: Name,
+    persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ClaimSource {
+    claim_name: Name,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Port {
     host_port: u32,
+    #[serde(rename = "hostIP")]
+    host_ip: Name,
+    protocol: Option<Name>,
+}
+
+impl Container {
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
 }
 
 impl Pod {
@@ -224,53 +219,65 @@ impl Pod {
             .any(|condition| condition.kind == kind && condition.reason == reason)
     }
 
+    /// In the order of their keys.
+    pub fn labels(&self) -> Box<[Label]> {
+        let labels = self.metadata.labels.iter().flatten();
+        labels
+            .map(|(key, value)| Label::new((key.into(), value.into())))
+            .collect()
+    }
+
     /// `request` is [`Pod::request`] plus any devices.
     pub fn demand(&self, request: Amounts) -> Demand {
-        let (spec, partition) = (&self.spec, self.label(keys::PARTITION).map(Name::from));
-        if spec.node_name.is_some() {
-            // Its node is settled. Without its constraints it shares a demand with every pod of its size.
-            let constraint = Constraint {
-                tolerations: vec![Toleration::ANY],
-                ..Constraint::default()
-            };
-            return Demand {
-                request,
-                constraint,
-                partition,
-                opaque: false,
-            };
-        }
-        let opaque = !spec.affinity.to_pods.required.is_empty()
-            || !spec.affinity.against_pods.required.is_empty()
-            || spec
-                .topology_spread_constraints
-                .iter()
-                .any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
-            || spec.volumes.iter().any(|volume| {
-                volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
-            })
-            || spec
-                .containers
-                .iter()
-                .flat_map(|container| &container.ports)
-                .any(|port| port.host_port > 0)
-            || spec
+        let spec = &self.spec;
+        let replica_of = self
+            .controller()
+            .filter(|owner| REPLICA_OWNERS.contains(&owner.kind.as_str()));
+        let may_evict = spec.preemption_policy.as_deref() != Some("Never");
+        let mut preferences = spec.affinity.node_preferences();
+        preferences.truncate(MOST_RULES);
+        let demand = Demand {
+            request,
+            constraint: Constraint {
+                selector: spec.node_selector.clone(),
+                terms: spec.affinity.required_node_terms().to_vec(),
+                tolerations: spec.tolerations.clone(),
+            },
+            partition: self.label(keys::PARTITION).map(Name::from),
+            preferences,
+            peer_rules: self.peer_rules().take(MOST_RULES).collect(),
+            host_ports: self.host_ports().take(MOST_RULES).collect(),
+            replica_of: replica_of.map(|owner| parse_uid(&owner.uid)),
+            evicts_below: may_evict.then_some(spec.priority.unwrap_or(0)),
+            other_scheduler: spec
                 .scheduler_name
                 .as_ref()
-                .is_some_and(|name| name != "default-scheduler")
-            || !spec.resource_claims.is_empty();
-        let terms = spec.affinity.to_nodes.required.node_selector_terms.clone();
-        let constraint = Constraint {
-            selector: spec.node_selector.clone(),
-            terms,
-            tolerations: spec.tolerations.clone(),
+                .is_some_and(|name| name != "default-scheduler"),
         };
-        Demand {
-            request,
-            constraint,
-            partition,
-            opaque,
+        match spec.node_name {
+            Some(_) => demand.once_bound(),
+            None => demand,
         }
+    }
+
+    /// The PersistentVolumeClaims that it names.
+    pub fn named_volume_claims(&self) -> impl Iterator<Item = Name> {
+        let sources = self
+            .spec
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        sources.map(|source| source.claim_name.clone())
+    }
+
+    /// The claims that Kubernetes makes for its ephemeral volumes, once the pod exists.
+    pub fn ephemeral_volume_claims(&self) -> impl Iterator<Item = Name> {
+        let ephemeral = self
+            .spec
+            .volumes
+            .iter()
+            .filter(|volume| volume.ephemeral.is_some());
+        ephemeral.map(|volume| format!("{}-{}", self.name(), volume.name).into())
     }
 
     pub fn stage(&self) -> Stage {
@@ -283,21 +290,39 @@ impl Pod {
         if !self.is_gated() {
             return Stage::Released {
                 partition: self.annotation(keys::ASSIGNED_PARTITION).map(Name::from),
-                steered: self.annotation(keys::STEERED).is_some(),
                 unschedulable: self.has_condition("PodScheduled", "Unschedulable"),
             };
         }
-        match self
-            .spec
-            .scheduling_gates
-            .iter()
-            .find(|gate| gate.name != keys::GATE)
-        {
-            None => Stage::Waiting,
+        let mut gates = self.spec.scheduling_gates.iter();
+        match gates.find(|gate| gate.name != keys::GATE) {
+            None => Stage::Gated,
             Some(Gate { name }) => Stage::Held(Box::new(Cause::OtherGate.because(format!(
                 "the scheduling gate {name} holds it, and it takes no room until that gate is gone."
             )))),
         }
+    }
+
+    /// An ordinary init container ends before the pod runs, so kube-scheduler does not count its ports.
+    fn host_ports(&self) -> impl Iterator<Item = HostPort> {
+        let sidecars = self
+            .spec
+            .init_containers
+            .iter()
+            .filter(|each| each.is_sidecar());
+        let ports = self
+            .spec
+            .containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(|each| &each.ports);
+        ports.filter(|port| port.host_port > 0).map(|port| {
+            let is_everywhere = port.host_ip.is_empty() || port.host_ip == "0.0.0.0";
+            HostPort {
+                protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
+                number: port.host_port,
+                address: (!is_everywhere).then(|| port.host_ip.clone()),
+            }
+        })
     }
 }
 

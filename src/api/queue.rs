@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Quantities, Scalar, schema};
-use crate::queues::{NodeFit, Ordering, Reclaim};
+use crate::queues::{NodeChoice, NodeFit, Ordering, Reclaim};
 
 /// The queue's settings. All are optional.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +68,10 @@ pub struct Settings {
     /// Inherited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordering: Option<Ordering>,
+    /// Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited. Default: pack all but
+    /// the replicas of a service that needs no GPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_choice: Option<NodeChoice>,
     /// Limits on each user.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub users: Option<Users>,

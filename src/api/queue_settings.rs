@@ -97,6 +97,7 @@ impl Settings {
             stopped: self.state == Some(State::Stopped),
             priority: self.priority.unwrap_or(0),
             ordering: self.ordering,
+            node_choice: self.node_choice,
             users: core::UserLimits {
                 minimum: percent("users.minimumPercent", users.minimum_percent)?,
                 limit_factor: users

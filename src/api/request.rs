@@ -14,7 +14,7 @@ impl Pod {
         let (spec, status) = (&self.spec, &self.status);
         let (mut sidecars, mut starting) = (Exact::default(), Exact::default());
         for container in &spec.init_containers {
-            if container.restart_policy.as_deref() == Some("Always") {
+            if container.is_sidecar() {
                 sidecars.add(&self.resized(container, &status.init_container_statuses));
             } else {
                 let mut alongside = Exact::asked(&container.resources);

@@ -186,16 +186,15 @@ fn compare(manifests: &Manifests, model: &mut Model) -> Outcome {
         .into_iter()
         .filter(|(id, _)| !refused_before.contains_key(id))
         .filter_map(|(id, reason)| {
-            let work = model.core.work(id)?;
+            let pod = model.core.find_pod(id)?;
+            let state = if pod.is_waiting() {
+                "waiting"
+            } else {
+                "running"
+            };
             Some(format!(
-                "{}/{} ({}): {reason}",
-                work.spec.namespace,
-                work.spec.name,
-                if work.is_waiting() {
-                    "waiting"
-                } else {
-                    "running"
-                }
+                "{}/{} ({state}): {reason}",
+                pod.info.namespace, pod.info.name
             ))
         });
     let mut not_admitted: Vec<_> = refused.collect();

@@ -197,7 +197,7 @@ impl Apps {
             .collect();
         let reason = |row: &AppRow| {
             notes
-                .get(&row.first_waiting?)
+                .get(&row.first_waiting?.info.uid)
                 .map(|note| (*note).to_owned())
         };
         self.output.listing(report::apps_listing(

@@ -24,7 +24,7 @@ use crate::{
     queues::path,
     report::{
         from_statuses,
-        why::{Answer, about},
+        why::{self, Answer},
     },
     scheduler::Figures,
     webhook::{FORECAST, FORECAST_MANAGER, WOULD_REFUSE},
@@ -203,7 +203,7 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod, thorough: bool) 
             from_note(client, subject.clone(), pod, others, scope).await
         }
         _ if needs_cluster && let Some(live) = Live::load_if_allowed(client).await? => {
-            about(&live.mirror.lock().core, subject.clone(), id)
+            why::about_pod(&live.mirror.lock().core, subject.clone(), id)
         }
         _ if pod.is_gated() => {
             let others = Api::<Pod>::namespaced(client.clone(), pod.namespace())
@@ -219,7 +219,7 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod, thorough: bool) 
             )
             .await
         }
-        _ => about(
+        _ => why::about_pod(
             &model_of(std::slice::from_ref(pod)).core,
             subject.clone(),
             id,
@@ -297,7 +297,7 @@ async fn from_note(
         limit: None,
         holders: Vec::new(),
         notes,
-        ..about(&model.core, subject, id_of(&pod.metadata))?
+        ..why::about_pod(&model.core, subject, id_of(&pod.metadata))?
     }
     .because(note);
     let (request, queues) = (pod.request(), Api::<Queue>::all(client.clone()));
@@ -334,9 +334,8 @@ async fn about_ask(client: &Client, namespace: &str, ask: &ContainerAsk) -> Resu
     let waiting = status.released == 0 && status.granted < ask.spec.count;
     if waiting && let Some(live) = Live::load_if_allowed(client).await? {
         let core = &live.mirror.lock().core;
-        let answer = core
-            .ask_state(namespace, &name)
-            .and_then(|(_, slot)| about(core, subject.clone(), slot?));
+        let ask = core.ask_named(namespace, &name);
+        let answer = ask.and_then(|ask| why::about_ask(core, subject.clone(), ask));
         if let Some(answer) = answer.filter(|answer| answer.reason.as_deref() != Some("Starting")) {
             return Ok(answer);
         }

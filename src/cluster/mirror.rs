@@ -11,6 +11,7 @@ use k8s_openapi::{
     api::{
         core::v1::{ConfigMap, Namespace},
         resource::v1::{ResourceClaim, ResourceSlice},
+        storage::v1::StorageClass,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
@@ -34,7 +35,10 @@ use super::{
 };
 use crate::{
     Map,
-    api::{ContainerAsk, Node, Pod, Queue, ResourceType},
+    api::{
+        ContainerAsk, Node, Pod, Queue, ResourceType,
+        volumes::{PersistentVolume, PersistentVolumeClaim},
+    },
 };
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -101,30 +105,21 @@ impl Mirror {
     ) -> Result<(), WatchError> {
         let mut start = Starter {
             mirror: self,
+            client,
             tasks,
             kinds: 0,
         };
-        start.watch::<DeserializeGuard<Queue>>(
-            Api::all(client.clone()),
-            watch_all(),
-            Need::Required,
-        );
-        start.watch::<DeserializeGuard<ResourceType>>(
-            Api::all(client.clone()),
-            watch_all(),
-            Need::Required,
-        );
-        start.watch::<Node>(Api::all(client.clone()), watch_all(), Need::Required);
-        start.watch::<PartialObjectMeta<Namespace>>(
-            Api::all(client.clone()),
-            watch_all(),
-            Need::Required,
-        );
-        start.watch::<ResourceSlice>(Api::all(client.clone()), watch_all(), Need::Optional);
-        start.watch::<ResourceClaim>(Api::all(client.clone()), watch_all(), Need::Optional);
-        let system = Api::namespaced(client.clone(), "kube-system");
+        start.watch_all::<DeserializeGuard<Queue>>(Need::Required);
+        start.watch_all::<DeserializeGuard<ResourceType>>(Need::Required);
+        start.watch_all::<Node>(Need::Required);
+        start.watch_all::<PartialObjectMeta<Namespace>>(Need::Required);
+        start.watch_all::<PersistentVolumeClaim>(Need::Optional);
+        start.watch_all::<PersistentVolume>(Need::Optional);
+        start.watch_all::<StorageClass>(Need::Optional);
+        start.watch_all::<ResourceSlice>(Need::Optional);
+        start.watch_all::<ResourceClaim>(Need::Optional);
         start.watch::<PartialObjectMeta<ConfigMap>>(
-            system,
+            Api::namespaced(client.clone(), "kube-system"),
             watch_named("cluster-autoscaler-status"),
             Need::Optional,
         );
@@ -135,12 +130,8 @@ impl Mirror {
         );
         self.listed(start.kinds, scope).await?;
         drop(self.lock());
-        start.watch::<DeserializeGuard<ContainerAsk>>(
-            Api::all(client.clone()),
-            watch_all(),
-            Need::Required,
-        );
-        start.watch::<Pod>(Api::all(client.clone()), watch_all(), Need::Required);
+        start.watch_all::<DeserializeGuard<ContainerAsk>>(Need::Required);
+        start.watch_all::<Pod>(Need::Required);
         self.listed(start.kinds, scope).await
     }
 
@@ -229,6 +220,7 @@ impl Mirror {
                         known
                             .extract_if(|_, seen| *seen != list)
                             .for_each(|(key, _)| K::delete(&key, &mut self.lock_unsettled()));
+                        K::listed(&mut self.lock_unsettled());
                         whole = true;
                         report(Ok(answering));
                     }
@@ -274,11 +266,16 @@ impl<K: Tracked + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug 
 
 struct Starter<'a> {
     mirror: &'a Arc<Mirror>,
+    client: &'a Client,
     tasks: &'a mut JoinSet<()>,
     kinds: usize,
 }
 
 impl Starter<'_> {
+    fn watch_all<K: Watched>(&mut self, need: Need) {
+        self.watch::<K>(Api::all(self.client.clone()), watch_all(), need);
+    }
+
     fn watch<K: Watched>(&mut self, api: Api<K>, config: Config, need: Need) {
         self.kinds += 1;
         self.tasks

@@ -5,73 +5,69 @@ use smallvec::SmallVec;
 use super::set::{NodeId, NodeSet, members};
 use crate::resources::{Amounts, Resource};
 
+static EMPTY: Column = Column {
+    blocks: Vec::new(),
+    largest: Vec::new(),
+};
+
 #[derive(Default)]
 pub struct Columns(Vec<(Resource, Column)>);
 
+/// One resource's amounts.
 #[derive(Default)]
-struct Column {
+pub struct Column {
     blocks: Vec<[u64; 64]>,
     /// The largest amount in each block: a search skips blocks that are too small.
     largest: Vec<u64>,
 }
 
 impl Columns {
-    pub fn get(&self, node: NodeId, resource: &Resource) -> u64 {
-        self.column(resource)
-            .and_then(|column| column.blocks.get(node / 64))
-            .map_or(0, |block| block[node % 64])
+    pub fn of(&self, resource: &Resource) -> &Column {
+        let found = self.0.iter().find(|(name, _)| name == resource);
+        found.map_or(&EMPTY, |(_, column)| column)
     }
 
-    /// The nodes among `nodes` that hold all of `request`, in slot order.
+    pub fn get(&self, node: NodeId, resource: &Resource) -> u64 {
+        self.of(resource).get(node)
+    }
+
+    /// The nodes among `nodes` that hold all of `request`, in slot order. It looks no further than it is asked to.
     pub fn holding<'a>(
         &'a self,
         request: &Amounts,
         nodes: &'a NodeSet,
-    ) -> impl Iterator<Item = NodeId> + 'a {
-        static EMPTY: Column = Column {
-            blocks: Vec::new(),
-            largest: Vec::new(),
-        };
-        let needs: SmallVec<[_; 4]> = request
-            .iter()
-            .map(|(resource, amount)| (self.column(resource).unwrap_or(&EMPTY), amount))
-            .collect();
-        nodes.blocks().flat_map(move |(block, mut word)| {
-            if needs
-                .iter()
-                .any(|(column, amount)| column.largest.get(block).is_none_or(|most| most < amount))
-            {
-                word = 0;
-            }
-            for (column, amount) in &needs {
-                if word != 0 {
-                    let amounts = column.blocks[block].iter().enumerate();
-                    word &= amounts.fold(0, |bits, (slot, held)| {
-                        bits | u64::from(held >= amount) << slot
-                    });
-                }
-            }
-            members(block, word)
-        })
+    ) -> impl Iterator<Item = NodeId> + use<'a> {
+        let blocks = self.blocks_holding(request, nodes);
+        blocks.flat_map(|(block, word)| members(block, word))
+    }
+
+    pub fn any_holds(&self, request: &Amounts, nodes: &NodeSet) -> bool {
+        self.blocks_holding(request, nodes).next().is_some()
+    }
+
+    pub fn all_holding(&self, request: &Amounts, nodes: &NodeSet) -> NodeSet {
+        let mut holding = NodeSet::default();
+        for (block, word) in self.blocks_holding(request, nodes) {
+            *holding.word_mut(block) = word;
+        }
+        holding
     }
 
     pub fn largest(&self, resource: &Resource, nodes: &NodeSet) -> u64 {
-        let Some(column) = self.column(resource) else {
-            return 0;
-        };
-        nodes
-            .blocks()
-            .fold(0, |best, (block, word)| match column.largest.get(block) {
-                Some(most) if *most > best => members(0, word)
-                    .map(|slot| column.blocks[block][slot])
-                    .fold(best, u64::max),
-                _ => best,
-            })
+        let column = self.of(resource);
+        let mut best = 0;
+        for (block, word) in nodes.blocks() {
+            if column.largest_in(block) > best {
+                let amounts = members(block, word).map(|node| column.get(node));
+                best = amounts.fold(best, u64::max);
+            }
+        }
+        best
     }
 
     pub(super) fn declare(&mut self, amounts: &Amounts) {
         for (resource, _) in amounts.iter() {
-            if self.column(resource).is_none() {
+            if self.0.iter().all(|(name, _)| name != resource) {
                 self.0.push((resource.clone(), Column::default()));
             }
         }
@@ -80,25 +76,68 @@ impl Columns {
     /// Sets the node's amount of every declared resource.
     pub(super) fn set(&mut self, node: NodeId, amount_of: impl Fn(&Resource) -> u64) {
         for (resource, column) in &mut self.0 {
-            let (block, amount) = (node / 64, amount_of(resource));
-            if column.blocks.len() <= block {
-                column.blocks.resize(block + 1, [0; 64]);
-                column.largest.resize(block + 1, 0);
-            }
-            let before = std::mem::replace(&mut column.blocks[block][node % 64], amount);
-            let most = &mut column.largest[block];
-            if amount >= *most {
-                *most = amount;
-            } else if before == *most {
-                *most = column.blocks[block].iter().copied().fold(0, u64::max);
-            }
+            column.set(node, amount_of(resource));
         }
     }
 
-    fn column(&self, resource: &Resource) -> Option<&Column> {
-        self.0
+    fn blocks_holding<'a>(
+        &'a self,
+        request: &Amounts,
+        nodes: &'a NodeSet,
+    ) -> impl Iterator<Item = (usize, u64)> + use<'a> {
+        let needs = request
             .iter()
-            .find(|(name, _)| name == resource)
-            .map(|(_, column)| column)
+            .map(|(resource, amount)| (self.of(resource), amount));
+        let needs: SmallVec<[_; 4]> = needs.collect();
+        nodes.blocks().filter_map(move |(block, mut word)| {
+            if needs
+                .iter()
+                .any(|(column, amount)| column.largest_in(block) < *amount)
+            {
+                return None;
+            }
+            for (column, amount) in &needs {
+                word = column.narrow(block, word, *amount);
+            }
+            (word != 0).then_some((block, word))
+        })
+    }
+}
+
+impl Column {
+    pub fn get(&self, node: NodeId) -> u64 {
+        let block = self.blocks.get(node / 64);
+        block.map_or(0, |block| block[node % 64])
+    }
+
+    fn largest_in(&self, block: usize) -> u64 {
+        self.largest.get(block).copied().unwrap_or(0)
+    }
+
+    /// Those of a block's nodes in `word` that have at least `amount`.
+    fn narrow(&self, block: usize, word: u64, amount: u64) -> u64 {
+        let amounts = &self.blocks[block];
+        let bit = |slot: usize| u64::from(amounts[slot] >= amount) << slot;
+        // Going through the whole block has no branches, which is quicker unless only a few nodes are left.
+        if word.count_ones() > 16 {
+            word & (0..64).fold(0, |bits, slot| bits | bit(slot))
+        } else {
+            members(0, word).fold(0, |bits, slot| bits | bit(slot))
+        }
+    }
+
+    fn set(&mut self, node: NodeId, amount: u64) {
+        let block = node / 64;
+        if self.blocks.len() <= block {
+            self.blocks.resize(block + 1, [0; 64]);
+            self.largest.resize(block + 1, 0);
+        }
+        let before = std::mem::replace(&mut self.blocks[block][node % 64], amount);
+        let largest = &mut self.largest[block];
+        if amount >= *largest {
+            *largest = amount;
+        } else if before == *largest {
+            *largest = self.blocks[block].iter().copied().fold(0, u64::max);
+        }
     }
 }

@@ -65,6 +65,13 @@ impl Constraint {
 }
 
 impl Term {
+    pub fn by_labels(match_expressions: Vec<Requirement>) -> Term {
+        Term {
+            match_expressions,
+            match_fields: Vec::new(),
+        }
+    }
+
     /// As in Kubernetes, an empty term matches no node.
     pub fn matches(&self, node: &NodeSpec) -> bool {
         let mut by_label = self.match_expressions.iter();
@@ -76,6 +83,14 @@ impl Term {
 }
 
 impl Requirement {
+    pub fn one_of(key: &str, values: impl IntoIterator<Item: AsRef<str>>) -> Requirement {
+        Requirement {
+            key: key.into(),
+            operator: Operator::In,
+            values: values.into_iter().map(Name::new).collect(),
+        }
+    }
+
     /// `value` is that of the label with this requirement's key, if there is one.
     pub fn is_met_by(&self, value: Option<&Name>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.contains(value));

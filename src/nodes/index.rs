@@ -1,15 +1,16 @@
-//! Nodes by name, label and taint, so that a constraint becomes a set without a pass over the nodes.
+//! Nodes by name, label, taint and accelerator, so that a constraint becomes a set without a pass over the nodes.
 
 use std::collections::BTreeMap;
 
 use super::{Constraint, NodeId, NodeSet, NodeSpec, Operator, Requirement, Taint, Term};
-use crate::{Map, Name};
+use crate::{Map, Name, resources::Resource};
 
 #[derive(Default)]
 pub(super) struct Index {
     pub names: Map<Name, NodeId>,
     labels: Map<Name, Map<Name, Holders>>,
     taints: BTreeMap<Taint, NodeSet>,
+    pub accelerators: BTreeMap<Resource, NodeSet>,
 }
 
 /// Every node has labels of its own, such as its host name; a set for each would take quadratic memory.
@@ -30,15 +31,12 @@ impl Index {
                 .and_modify(|holders| holders.add(node))
                 .or_insert(Holders::One(node));
         }
-        for taint in spec
-            .taints
-            .iter()
-            .filter(|taint| taint.effect != "PreferNoSchedule")
-        {
-            self.taints
-                .entry(taint.clone())
-                .or_default()
-                .set(node, true);
+        for taint in &spec.taints {
+            self.taints.entry(taint.clone()).or_default().insert(node);
+        }
+        for resource in spec.allocatable.accelerators() {
+            let offering = self.accelerators.entry(resource.clone());
+            offering.or_default().insert(node);
         }
     }
 
@@ -58,11 +56,11 @@ impl Index {
                 self.labels.remove(key);
             }
         }
-        if !spec.taints.is_empty() {
-            self.taints.retain(|_, set| {
-                set.set(node, false);
-                !set.is_empty()
-            });
+        for taint in &spec.taints {
+            leave(&mut self.taints, taint, node);
+        }
+        for resource in spec.allocatable.accelerators() {
+            leave(&mut self.accelerators, resource, node);
         }
     }
 
@@ -76,25 +74,37 @@ impl Index {
         for (key, value) in &constraint.selector {
             nodes = nodes.and(&self.labelled(key, std::slice::from_ref(value)));
         }
-        for (taint, tainted) in &self.taints {
-            if counts(taint)
-                && !constraint
-                    .tolerations
-                    .iter()
-                    .any(|toleration| toleration.tolerates(taint))
-            {
-                nodes = nodes.without(tainted);
-            }
-        }
+        nodes = nodes.without(&self.tainted_for(constraint, counts));
         if constraint.terms.is_empty() {
             return nodes;
         }
-        constraint
-            .terms
+        self.matching_any(&constraint.terms, &nodes)
+    }
+
+    pub fn matching_any(&self, terms: &[Term], nodes: &NodeSet) -> NodeSet {
+        let each = terms.iter().map(|term| self.matching_term(term, nodes));
+        each.fold(NodeSet::default(), |any, more| any.or(&more))
+    }
+
+    pub fn tainted_for(&self, constraint: &Constraint, counts: impl Fn(&Taint) -> bool) -> NodeSet {
+        let mut nodes = NodeSet::default();
+        for (taint, tainted) in &self.taints {
+            if counts(taint) && !constraint.tolerates(taint) {
+                nodes = nodes.or(tainted);
+            }
+        }
+        nodes
+    }
+
+    pub fn with_label(&self, key: &Name) -> NodeSet {
+        union(self.labels.get(key).into_iter().flat_map(Map::values))
+    }
+
+    pub fn labelled(&self, key: &Name, values: &[Name]) -> NodeSet {
+        let holders = values
             .iter()
-            .fold(NodeSet::default(), |any, term| {
-                any.or(&self.matching_term(term, &nodes))
-            })
+            .filter_map(|value| self.labels.get(key)?.get(value));
+        union(holders)
     }
 
     fn matching_term(&self, term: &Term, nodes: &NodeSet) -> NodeSet {
@@ -129,26 +139,12 @@ impl Index {
         if matches!(wanted.operator, Operator::In | Operator::NotIn) {
             return self.labelled(&wanted.key, &wanted.values);
         }
-        let bound = wanted
-            .values
-            .first()
-            .and_then(|bound| bound.parse::<i64>().ok());
-        let compared = |value: &Name| Some(value.parse::<i64>().ok()?.cmp(&bound?));
+        if wanted.operator == Operator::DoesNotExist {
+            return self.with_label(&wanted.key);
+        }
         let values = self.labels.get(&wanted.key).into_iter().flatten();
-        let picked = values.filter(|(value, _)| match wanted.operator {
-            Operator::Gt => compared(value).is_some_and(std::cmp::Ordering::is_gt),
-            Operator::Lt => compared(value).is_some_and(std::cmp::Ordering::is_lt),
-            operator => operator != Operator::Unknown,
-        });
+        let picked = values.filter(|(value, _)| wanted.is_met_by(Some(value)));
         union(picked.map(|(_, holders)| holders))
-    }
-
-    fn labelled(&self, key: &Name, values: &[Name]) -> NodeSet {
-        union(
-            values
-                .iter()
-                .filter_map(|value| self.labels.get(key)?.get(value)),
-        )
     }
 }
 
@@ -171,4 +167,12 @@ fn union<'a>(all: impl Iterator<Item = &'a Holders>) -> NodeSet {
         }
         Holders::Many(nodes) => set.or(nodes),
     })
+}
+
+fn leave<K: Ord>(sets: &mut BTreeMap<K, NodeSet>, key: &K, node: NodeId) {
+    let Some(set) = sets.get_mut(key) else { return };
+    set.set(node, false);
+    if set.is_empty() {
+        sets.remove(key);
+    }
 }

@@ -74,6 +74,12 @@ impl Nodes {
         self.forget(now);
     }
 
+    /// When [`Self::forget`] will next have something to do.
+    pub fn next_forgetting(&self) -> Option<Time> {
+        let (since, _) = self.forgetting.first()?;
+        Some(*since + self.layout.forget_after)
+    }
+
     /// Drops the shapes and nodes that have been away for long enough.
     pub fn forget(&mut self, now: Time) {
         while let Some(&(_, id)) = self

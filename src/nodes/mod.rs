@@ -1,12 +1,13 @@
 //! The node registry, after YARN's NodeManager tracking.
 //!
 //! A node is *registered* until some time after it left or shrank, and *usable* while it is Ready and not cordoned.
-//! Verdicts look at the first, releases at the second. Room that a pool could add is held as potential nodes, so
+//! Refusals look at the first, releases at the second. Room that a pool could add is held as potential nodes, so
 //! that fit is worked out one way for both.
 
 mod columns;
 mod constraint;
 mod index;
+mod load;
 mod memory;
 mod node;
 mod pools;
@@ -17,17 +18,22 @@ use std::{
     time::Duration,
 };
 
-pub use columns::Columns;
+pub use columns::{Column, Columns};
 pub use constraint::{
     Constraint, HOSTNAME, Labels, Operator, Requirement, Taint, Term, Toleration,
 };
+pub use load::Load;
 pub use memory::Memory;
-pub use node::{Health, Node, NodeSpec, Presence, Seat, Totals};
+pub use node::{Health, Node, NodeSpec, Presence, Totals};
 pub use pools::{Pool, PoolSpec};
 pub use set::{NodeId, NodeSet};
 use slab::Slab;
 
-use crate::{Name, resources::Amounts, time::Time};
+use crate::{
+    Name,
+    resources::{Amounts, Resource},
+    time::Time,
+};
 
 /// An index into [`Nodes::partitions`].
 pub type PartitionId = usize;
@@ -67,11 +73,17 @@ pub struct Partition {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Changes {
     pub totals: bool,
-    /// Sizes, labels or taints: anything that a verdict rests on.
+    /// Sizes, labels or taints: anything that a refusal rests on.
     pub registry: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq)]
+pub struct NodeUpdate {
+    pub node: NodeId,
+    /// More than its health has changed.
+    pub reregistered: bool,
+}
+
 pub struct Nodes {
     pub partitions: Vec<Partition>,
     pub pools: BTreeMap<Name, Pool>,
@@ -81,8 +93,10 @@ pub struct Nodes {
     pub size: Columns,
     pub usable: NodeSet,
     pub potential: NodeSet,
-    /// Nodes with a [`Seat::Kept`].
-    pub kept: NodeSet,
+    pub present: NodeSet,
+    /// Nodes that have a queued pod on them, or one planned.
+    pub in_use: NodeSet,
+    pub with_placeholders: NodeSet,
     pub changes: Changes,
     /// Counts changes to what [`Nodes::memory`] returns.
     pub memory_version: u64,
@@ -90,16 +104,33 @@ pub struct Nodes {
     slots: Slab<Node>,
     index: index::Index,
     forgetting: BTreeSet<(Time, NodeId)>,
+    updates: Vec<NodeUpdate>,
+}
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Nodes {
+            partitions: vec![Partition::default()],
+            pools: BTreeMap::new(),
+            room: Columns::default(),
+            size: Columns::default(),
+            usable: NodeSet::default(),
+            potential: NodeSet::default(),
+            present: NodeSet::default(),
+            in_use: NodeSet::default(),
+            with_placeholders: NodeSet::default(),
+            changes: Changes::default(),
+            memory_version: 0,
+            layout: Layout::default(),
+            slots: Slab::new(),
+            index: index::Index::default(),
+            forgetting: BTreeSet::new(),
+            updates: Vec::new(),
+        }
+    }
 }
 
 impl Nodes {
-    pub fn new() -> Self {
-        Nodes {
-            partitions: vec![Partition::default()],
-            ..Nodes::default()
-        }
-    }
-
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -115,7 +146,8 @@ impl Nodes {
             .collect();
         self.layout = layout;
         for (_, node) in &mut self.slots {
-            (node.counted, node.partition) = (Totals::default(), DEFAULT_PARTITION);
+            node.counted = Totals::default();
+            node.partition = DEFAULT_PARTITION;
         }
         self.reset_pools();
     }
@@ -192,6 +224,12 @@ impl Nodes {
         self.slots.iter()
     }
 
+    /// `None` unless the node is registered.
+    pub fn partition_of(&self, id: NodeId) -> Option<PartitionId> {
+        let node = self.get(id)?;
+        (node.presence != Presence::Unregistered).then_some(node.partition)
+    }
+
     pub fn partition_named(&self, name: &str) -> Option<PartitionId> {
         self.partitions
             .iter()
@@ -203,7 +241,7 @@ impl Nodes {
         self.index.matching(
             constraint,
             self.partitions[partition].registered.clone(),
-            Taint::is_lasting,
+            |taint| taint.bars_pods() && taint.is_lasting(),
         )
     }
 
@@ -215,70 +253,75 @@ impl Nodes {
                 .registered
                 .clone()
                 .and(&self.usable),
-            |_| true,
+            Taint::bars_pods,
         )
     }
 
-    pub fn seat(&mut self, id: NodeId, occupant: u128, seat: Seat, request: &Amounts) {
-        self.slots[id].occupants.push(occupant);
-        self.slots[id].kept_seats += usize::from(seat == Seat::Kept);
-        self.reload(id, seat, |load| *load += request);
+    /// Those of `nodes` that match one of `terms`.
+    pub fn matching_any(&self, terms: &[Term], nodes: &NodeSet) -> NodeSet {
+        self.index.matching_any(terms, nodes)
     }
 
-    pub fn unseat(&mut self, id: NodeId, occupant: u128, seat: Seat, request: &Amounts) {
-        let node = &mut self.slots[id];
-        if let Some(place) = node.occupants.iter().position(|other| *other == occupant) {
-            node.occupants.swap_remove(place);
-        }
-        node.kept_seats -= usize::from(seat == Seat::Kept);
-        self.reload(id, seat, |load| *load -= request);
-        self.free_if_unused(id);
+    /// Those of `nodes` that the constraint's selector and affinity allow, whatever their taints.
+    pub fn selected_by(&self, constraint: &Constraint, nodes: NodeSet) -> NodeSet {
+        self.index.matching(constraint, nodes, |_| false)
     }
 
-    fn reload(&mut self, id: NodeId, seat: Seat, change: impl Fn(&mut Amounts)) {
-        let node = &mut self.slots[id];
-        self.kept.set(id, node.kept_seats > 0);
-        match seat {
-            Seat::Planned | Seat::Kept => change(&mut node.planned),
-            Seat::Bound => change(&mut node.bound),
-            Seat::Unmanaged => change(&mut node.unmanaged),
-            Seat::Daemon => [&mut node.unmanaged, &mut node.daemons]
-                .into_iter()
-                .for_each(change),
-        }
-        if matches!(seat, Seat::Planned | Seat::Kept) {
-            self.update_room(id)
-        } else {
-            self.recount(id)
-        }
+    /// The nodes that have a taint which `counts` picks and the constraint does not tolerate.
+    pub fn tainted_for(&self, constraint: &Constraint, counts: impl Fn(&Taint) -> bool) -> NodeSet {
+        self.index.tainted_for(constraint, counts)
+    }
+
+    pub fn with_label(&self, key: &Name) -> NodeSet {
+        self.index.with_label(key)
+    }
+
+    /// The nodes that have the same value as `node` for the label `key`. There are none if it lacks the label.
+    pub fn in_domain_of(&self, node: NodeId, key: &Name) -> NodeSet {
+        let value = self[node].spec.labels.get(key);
+        value.map_or_else(NodeSet::default, |value| {
+            self.index.labelled(key, std::slice::from_ref(value))
+        })
+    }
+
+    /// Each accelerator, with the nodes that offer it.
+    pub fn accelerators(&self) -> impl Iterator<Item = (&Resource, &NodeSet)> {
+        self.index.accelerators.iter()
+    }
+
+    /// The nodes that have come, gone or changed since the last call.
+    pub fn take_updates(&mut self) -> Vec<NodeUpdate> {
+        std::mem::take(&mut self.updates)
     }
 
     fn replace(&mut self, id: NodeId, spec: NodeSpec, presence: Presence) {
-        let partition = spec
-            .labels
-            .get(&self.layout.partition_label)
-            .and_then(|name| self.partition_named(name));
+        let label = spec.labels.get(&self.layout.partition_label);
+        let partition = label.and_then(|name| self.partition_named(name));
         self.leave_pool(id);
         let node = &mut self.slots[id];
-        let redescribed = (&node.spec.labels, &node.spec.taints) != (&spec.labels, &spec.taints);
-        if redescribed {
+        let reregistered = node.presence != presence
+            || node.spec.labels != spec.labels
+            || node.spec.taints != spec.taints
+            || node.spec.allocatable != spec.allocatable;
+        if reregistered {
             self.index.remove(id, &node.spec);
             self.index.add(id, &spec);
+            self.memory_version += 1;
         }
-        let reregistered =
-            redescribed || node.presence != presence || node.spec.allocatable != spec.allocatable;
-        self.memory_version += u64::from(reregistered);
         let registry = self.changes.registry || reregistered || node.counted == Totals::default();
+
         let old = &mut self.partitions[node.partition];
         old.registered.set(id, false);
         old.totals
             .shift(&std::mem::take(&mut node.counted), &Totals::default());
-        (node.spec, node.presence, node.partition) =
-            (spec, presence, partition.unwrap_or(DEFAULT_PARTITION));
-        self.partitions[node.partition]
-            .registered
-            .set(id, presence != Presence::Unregistered);
+        node.spec = spec;
+        node.presence = presence;
+        node.partition = partition.unwrap_or(DEFAULT_PARTITION);
+        let new = &mut self.partitions[node.partition];
+        new.registered.set(id, presence != Presence::Unregistered);
+
         self.usable.set(id, node.is_usable());
+        self.present.set(id, presence == Presence::Present);
         self.potential.set(id, presence == Presence::Potential);
         self.room.declare(&node.spec.allocatable);
         self.size.set(id, |_| 0);
@@ -288,6 +331,10 @@ impl Nodes {
             totals: true,
             registry,
         };
+        self.updates.push(NodeUpdate {
+            node: id,
+            reregistered,
+        });
     }
 
     fn unregister(&mut self, id: NodeId) {
@@ -301,41 +348,9 @@ impl Nodes {
     }
 
     fn free_if_unused(&mut self, id: NodeId) {
-        if self.slots[id].presence == Presence::Unregistered && self.slots[id].occupants.is_empty()
-        {
+        if self.slots[id].presence == Presence::Unregistered && self.slots[id].occupants == 0 {
             self.index.names.remove(&self.slots.remove(id).spec.name);
         }
-    }
-
-    fn recount(&mut self, id: NodeId) {
-        let node = &mut self.slots[id];
-        let totals = node.totals();
-        if totals != node.counted {
-            if totals.registered != node.counted.registered {
-                self.size.declare(&totals.registered);
-                self.size
-                    .set(id, |resource| totals.registered.get(resource));
-                self.changes.registry = true;
-            }
-            self.partitions[node.partition]
-                .totals
-                .shift(&node.counted, &totals);
-            self.changes.totals = true;
-            node.counted = totals;
-        }
-        self.update_room(id);
-    }
-
-    fn update_room(&mut self, id: NodeId) {
-        let node = &self.slots[id];
-        self.room.set(id, |resource| {
-            let loads = [&node.unmanaged, &node.bound, &node.planned];
-            loads
-                .iter()
-                .fold(node.spec.allocatable.get(resource), |room, load| {
-                    room.saturating_sub(load.get(resource))
-                })
-        });
     }
 }
 
@@ -344,18 +359,5 @@ impl std::ops::Index<NodeId> for Nodes {
 
     fn index(&self, id: NodeId) -> &Node {
         &self.slots[id]
-    }
-}
-
-impl Totals {
-    fn shift(&mut self, from: &Totals, to: &Totals) {
-        for (sum, from, to) in [
-            (&mut self.live, &from.live, &to.live),
-            (&mut self.reachable, &from.reachable, &to.reachable),
-            (&mut self.registered, &from.registered, &to.registered),
-        ] {
-            *sum += to;
-            *sum -= from;
-        }
     }
 }

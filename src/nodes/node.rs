@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Labels, PartitionId, Taint};
-use crate::{Name, resources::Amounts, time::Time};
+use crate::{
+    Name,
+    resources::{Amounts, Resource},
+    time::Time,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeSpec {
@@ -35,19 +39,6 @@ pub enum Presence {
     Potential,
 }
 
-/// How a pod occupies a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Seat {
-    /// A DaemonSet or static pod: it is there for as long as the node is.
-    Daemon,
-    Unmanaged,
-    Bound,
-    /// Released, and expected here; kube-scheduler may choose otherwise.
-    Planned,
-    /// Like `Planned`, but other pods are steered away so that the room stays.
-    Kept,
-}
-
 #[derive(Default)]
 pub struct Node {
     pub spec: NodeSpec,
@@ -56,13 +47,15 @@ pub struct Node {
     pub pool: Option<Name>,
     /// What it offered before it left or shrank, and when that was.
     pub remembered: Option<(Amounts, Time)>,
-    /// Those with a seat here, by the identifier that the scheduler gave.
-    pub occupants: Vec<u128>,
+    /// How many loads it has. Its slot is kept until it has none.
+    pub(super) occupants: usize,
+    /// This is a part of `unmanaged`.
     pub(super) daemons: Amounts,
     pub(super) unmanaged: Amounts,
+    pub(super) placeholders: Amounts,
+    /// This is a part of `queued`, whose rest is planned.
     pub(super) bound: Amounts,
-    pub(super) planned: Amounts,
-    pub(super) kept_seats: usize,
+    pub(super) queued: Amounts,
     pub(super) counted: Totals,
 }
 
@@ -73,7 +66,7 @@ pub struct Totals {
     pub live: Amounts,
     /// `live`, and what pools can add. Ceilings are parts of this.
     pub reachable: Amounts,
-    /// What there could be if every registered node were usable. Verdicts use this.
+    /// What there could be if every registered node were usable. Refusals go by this.
     pub registered: Amounts,
 }
 
@@ -105,8 +98,34 @@ impl Node {
         }
     }
 
+    pub fn offer_of(&self, resource: &Resource) -> u64 {
+        let allocatable = self.spec.allocatable.get(resource);
+        allocatable.saturating_sub(self.unmanaged.get(resource))
+    }
+
     pub fn taken(&self) -> Amounts {
-        self.unmanaged.plus(&self.bound).plus(&self.planned)
+        self.unmanaged.plus(&self.queued)
+    }
+
+    pub fn taken_of(&self, resource: &Resource) -> u64 {
+        let unmanaged = self.unmanaged.get(resource);
+        unmanaged.saturating_add(self.queued.get(resource))
+    }
+
+    /// Whether more is on it, or planned for it, than it has, in a resource that queued pods use there.
+    pub fn is_overfull(&self) -> bool {
+        self.is_overfull_in(&self.queued)
+    }
+
+    /// The same, in a resource of `request`.
+    pub fn is_overfull_in(&self, request: &Amounts) -> bool {
+        let mut resources = request.iter();
+        resources.any(|(resource, _)| self.taken_of(resource) > self.spec.allocatable.get(resource))
+    }
+
+    /// Whether its part in its partition's totals is up to date.
+    pub fn is_counted_right(&self) -> bool {
+        self.counted == self.totals()
     }
 
     pub(super) fn totals(&self) -> Totals {

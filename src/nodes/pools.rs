@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Health, Labels, Node, NodeId, NodeSpec, Nodes, Presence, Taint};
+use super::{HOSTNAME, Health, Labels, Node, NodeId, NodeSpec, Nodes, Presence, Taint};
 use crate::{
     Name,
     resources::{Amounts, Resource},
@@ -111,7 +111,7 @@ impl Nodes {
             let mut labels = BTreeSet::new();
             for node in members {
                 let mut shared = node.spec.labels.clone();
-                shared.remove("kubernetes.io/hostname");
+                shared.remove(HOSTNAME);
                 labels.insert(shared);
             }
             let learned = Some(Learned {
@@ -132,6 +132,14 @@ impl Nodes {
         }
         self.reshape_pools();
         self.changes.registry = true;
+    }
+
+    /// Counts the pools whose stall is over at their full size again.
+    pub fn revive_pools(&mut self, now: Time) {
+        let is_rested = |pool: &&Pool| pool.stalled_until.is_some_and(|until| until <= now);
+        while let Some(pool) = self.pools.values().find(is_rested) {
+            self.set_pool_stalled(&pool.spec.name.clone(), None);
+        }
     }
 
     pub(super) fn reshape_pools(&mut self) {
@@ -182,7 +190,7 @@ impl Nodes {
         let awaited = pool
             .potential
             .iter()
-            .find(|id| !self.slots[**id].occupants.is_empty());
+            .find(|id| self.slots[**id].occupants > 0);
         let id = *awaited.or(pool.potential.first())?;
         self.index.names.insert(spec.name.clone(), id);
         Some(id)

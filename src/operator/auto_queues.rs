@@ -90,7 +90,9 @@ fn changes(model: &Model, idle_since: &mut Map<Name, Time>) -> Vec<Change> {
     let (now, mut changes, mut created) =
         (model.core.now(), Vec::new(), Map::<Name, usize>::default());
     let mut still_idle = Map::default();
-    for (queue, apps) in model.core.queues_with_apps() {
+    for (_, usage) in model.core.usages().iter() {
+        let queue = &usage.queue;
+        let apps = usage.apps;
         let Some(parent) = &queue.parent else {
             continue;
         };

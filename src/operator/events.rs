@@ -18,7 +18,8 @@ use crate::{
     Map,
     api::uid_of,
     cluster::{NAME, describe},
-    scheduler::{Cause, Notice, PodRef, Reason},
+    scheduler::{Cause, PodRef, Reason},
+    webhook::Notice,
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,7 +52,7 @@ impl Context {
         while let Some(Notice { pod, reason }) = notices.recv().await {
             reported.retain(|_, at| at.elapsed() < REPEAT_REFUSAL_AFTER);
             if let std::collections::hash_map::Entry::Vacant(entry) =
-                reported.entry((pod.id, reason.cause))
+                reported.entry((pod.uid, reason.cause))
             {
                 entry.insert(Instant::now());
                 self.report(&pod, &reason).await;
@@ -78,7 +79,7 @@ impl Context {
                 kind: Some("Pod".into()),
                 name: Some(pod.name.to_string()),
                 namespace,
-                uid: Some(uid_of(pod.id)),
+                uid: Some(uid_of(pod.uid)),
                 ..ObjectReference::default()
             },
             reason: Some(reason.cause.to_string()),

@@ -39,7 +39,7 @@ pub(super) struct Context {
 pub(super) struct Leader {
     pub context: Context,
     pub epoch: i32,
-    /// Releases that are decided and not yet written.
+    /// Writes for releases that are decided and have yet to be tried.
     pub releasing: AtomicUsize,
     /// Turns for releases that have failed before.
     pub retriers: Semaphore,
@@ -146,14 +146,14 @@ impl Context {
     async fn lead(&self, epoch: i32) {
         self.mirror.lock().core.lead();
         self.metrics.set_leader(true);
-        let leader = Arc::new(Leader {
+        let leader = Leader {
             context: self.clone(),
             epoch,
             releasing: AtomicUsize::new(0),
             retriers: Semaphore::new(RETRIERS),
             attempts: Attempts::default(),
             events: events::Allowance::default(),
-        });
+        };
         tokio::join!(
             actions::run(&leader),
             status::write_queues(&leader),

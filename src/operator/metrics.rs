@@ -91,7 +91,6 @@ impl Metrics {
         let causes = [
             Cause::Preempted,
             Cause::GangStranded,
-            Cause::Unplaced,
             Cause::LifetimeExceeded,
             Cause::Killed,
         ];

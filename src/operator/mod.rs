@@ -3,11 +3,13 @@
 
 mod actions;
 mod auto_queues;
+mod ending;
 mod events;
 mod leader;
 mod metrics;
 mod observing;
 mod reasons;
+mod releasing;
 mod status;
 mod takeover;
 

@@ -16,7 +16,7 @@ pub(super) async fn lift_gates(leader: &Leader) {
             model
                 .notes
                 .keys()
-                .filter_map(|id| Some(model.core.work(*id)?.pod()))
+                .filter_map(|id| Some(model.core.find_pod(*id)?.reference()))
                 .collect()
         };
         for pod in waiting {

@@ -10,7 +10,7 @@ use crate::{
     Name,
     api::keys,
     cluster::{Model, PatchKind, model::note_hash, patch},
-    scheduler::{Cause, PodRef, Reason, WorkId},
+    scheduler::{Cause, PodRef, PodUid, Reason},
 };
 
 /// Most pods start sooner than this, and then cost no write.
@@ -84,17 +84,21 @@ async fn sweep(leader: &Leader) -> bool {
     }
 }
 
-fn note(model: &Model, id: WorkId) -> Note {
-    let Some(work) = model.core.work(id).filter(|work| work.is_waiting()) else {
+fn note(model: &Model, uid: PodUid) -> Note {
+    let Some(pod) = model.core.find_pod(uid).filter(|pod| pod.is_waiting()) else {
         return Note::Current;
     };
-    if model.core.now().since(work.spec.created) < QUIET_FOR {
+    if model.core.now().since(pod.info.created) < QUIET_FOR {
         return Note::Pending;
     }
-    match model.core.explain(id).map(|explanation| explanation.reason) {
+    match model
+        .core
+        .explain(pod)
+        .map(|explanation| explanation.reason)
+    {
         Some(reason) if reason.cause == Cause::Starting => Note::Pending,
-        Some(reason) if model.notes.get(&id) != Some(&note_hash(&reason.to_string())) => {
-            Note::Due(work.pod(), work.spec.revision.clone(), reason)
+        Some(reason) if model.notes.get(&uid) != Some(&note_hash(&reason.to_string())) => {
+            Note::Due(pod.reference(), pod.info.revision.clone(), reason)
         }
         _ => Note::Current,
     }

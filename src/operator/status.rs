@@ -19,7 +19,7 @@ use crate::{
         ResourceTypeStatus,
     },
     cluster::{Model, PatchKind, describe, patch, status_code},
-    queues::Standing,
+    queues::{Standing, path},
     report::status_of,
     resources::Resource as ResourceName,
 };
@@ -182,12 +182,10 @@ fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> 
 }
 
 fn ask_status(model: &Model, key: &(Name, Name)) -> Option<(ObjectMeta, ContainerAskStatus)> {
-    let (object, (state, waiting)) = (model.asks.get(key)?, model.core.ask_state(&key.0, &key.1)?);
-    let mut status = ContainerAskStatus::from(state);
-    let (reason, message) = match (
-        waiting.and_then(|slot| model.core.explain(slot)),
-        status.phase,
-    ) {
+    let object = model.asks.get(key)?;
+    let ask = model.core.ask_named(&key.0, &key.1)?;
+    let mut status = ContainerAskStatus::from(model.core.ask_state(ask));
+    let (reason, message) = match (model.core.explain_ask(ask), status.phase) {
         (Some(why), _) => (why.reason.cause.to_string(), why.reason.message),
         (None, AskPhase::Released) => ("Released".into(), "Every slot has gone back.".into()),
         (None, _) => ("Granted".into(), String::new()),
@@ -235,7 +233,7 @@ fn resource_type_status(model: &Model, name: &str) -> Option<(ObjectMeta, Resour
                 .map(|partition| partition.totals.live.get(&resource))
                 .fold(0, u64::saturating_add),
         ),
-        used: spelled(model.core.used().get(&resource)),
+        used: spelled(model.core.usages().used_in(path::ROOT).get(&resource)),
         largest_node: spelled(
             partitions
                 .clone()

@@ -32,15 +32,13 @@ impl Context {
     /// Marks one managed pod, and returns true when the watch shows that. Watches keep order, so by then it has
     /// shown every earlier change to any pod.
     async fn echo(&self, epoch: i32) -> bool {
-        let chosen = self
-            .mirror
-            .lock()
-            .core
-            .works()
-            .find(|work| work.is_managed_pod())
-            .map(crate::scheduler::Work::pod);
+        let chosen = {
+            let model = self.mirror.lock();
+            let managed = model.core.pods().find(|(_, pod)| pod.app.is_some());
+            managed.map(|(_, pod)| pod.reference())
+        };
         let Some(pod) = chosen else { return false };
-        let shown = self.mirror.lock().expect_echo(pod.id, epoch);
+        let shown = self.mirror.lock().expect_echo(pod.uid, epoch);
         let body = json!({"metadata": {"annotations": {keys::TAKEOVER: epoch.to_string()}}});
         if let Err(error) = patch(&self.client, &pod_path(&pod), PatchKind::Merge, &body).await {
             tracing::info!(

@@ -29,7 +29,7 @@ impl Queue {
     /// With no `submit` list on its path a queue is open; otherwise a list on it or above it must name the user.
     pub fn may_submit(&self, who: &Identity, namespace: &str) -> bool {
         let mut lists = self
-            .lineage()
+            .ancestors()
             .filter_map(|queue| queue.spec.submit.as_ref())
             .peekable();
         lists.peek().is_none()
@@ -38,7 +38,7 @@ impl Queue {
     }
 
     pub fn may_administer(&self, who: &Identity, namespace: &str) -> bool {
-        self.lineage()
+        self.ancestors()
             .filter_map(|queue| queue.spec.administer.as_ref())
             .any(|list| list.admits(who, namespace))
     }

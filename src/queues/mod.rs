@@ -12,7 +12,7 @@ pub use access::{AccessList, Identity};
 pub use capacity::{Capacities, Ceiling, Division, PerResource, Share, divide};
 pub use placement::{Matcher, PlacementError, Rule, Submission, check_target};
 pub use spec::{
-    AppLimits, AutoCreate, ClusterSettings, NodeFit, Ordering, Preemption, ProxyUser, QueueSpec,
-    Reclaim, UserLimits,
+    AppLimits, AutoCreate, ClusterSettings, NodeChoice, NodeFit, Ordering, Preemption, ProxyUser,
+    QueueSpec, Reclaim, UserLimits,
 };
 pub use tree::{MAX_QUEUES, Queue, Standing, Tree};

@@ -25,6 +25,7 @@ pub struct QueueSpec {
     pub stopped: bool,
     pub priority: i32,
     pub ordering: Option<Ordering>,
+    pub node_choice: Option<NodeChoice>,
     pub users: UserLimits,
     pub apps: AppLimits,
     pub submit: Option<AccessList>,
@@ -39,6 +40,12 @@ pub enum Ordering {
     #[default]
     Fifo,
     Fair,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum NodeChoice {
+    Pack,
+    Spread,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

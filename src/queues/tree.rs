@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Capacities, ClusterSettings, Ordering, QueueSpec, Reclaim, path};
+use super::{Capacities, ClusterSettings, NodeChoice, Ordering, QueueSpec, Reclaim, path};
 use crate::{
     Map, Name,
     resources::{Fraction, Resource, ResourceTypes},
@@ -48,6 +48,12 @@ pub enum Standing {
     AutoCreatable,
     /// It has no object. Applications that started in it carry on under its ancestors' limits.
     Missing,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        Tree::new(&BTreeMap::new(), &ResourceTypes::default())
+    }
 }
 
 impl Tree {
@@ -186,7 +192,7 @@ impl Tree {
 
 impl Queue {
     /// This queue, then each ancestor up to root.
-    pub fn lineage(&self) -> impl Iterator<Item = &Queue> {
+    pub fn ancestors(&self) -> impl Iterator<Item = &Queue> {
         std::iter::successors(Some(self), |queue| queue.parent.as_deref())
     }
 
@@ -203,7 +209,7 @@ impl Queue {
         &'a self,
         setting: impl Fn(&'a QueueSpec) -> Option<T>,
     ) -> Option<(T, &'a Queue)> {
-        self.lineage()
+        self.ancestors()
             .find_map(|queue| Some((setting(&queue.spec)?, queue)))
     }
 
@@ -216,13 +222,13 @@ impl Queue {
     }
 
     pub fn stopped_by(&self) -> Option<&Queue> {
-        self.lineage().find(|queue| queue.spec.stopped)
+        self.ancestors().find(|queue| queue.spec.stopped)
     }
 
     pub fn may_use(&self, partition: &str) -> bool {
         partition.is_empty()
             || self
-                .lineage()
+                .ancestors()
                 .any(|queue| queue.spec.partitions.contains_key(partition))
     }
 
@@ -253,8 +259,19 @@ impl Queue {
             .under(above, resource)
     }
 
+    /// Whether it states a ceiling of its own in `partition`, for any resource.
+    pub fn has_ceiling_in(&self, partition: &str) -> bool {
+        self.capacities(partition).ceiling != Capacities::UNSTATED.ceiling
+    }
+
     pub fn ordering(&self) -> Ordering {
         self.inherited_or(Ordering::Fifo, |spec| spec.ordering)
+    }
+
+    /// `None` leaves it to the kind of pod.
+    pub fn node_choice(&self) -> Option<NodeChoice> {
+        self.inherited(|spec| spec.node_choice)
+            .map(|(choice, _)| choice)
     }
 
     pub fn user_minimum(&self) -> Fraction {

@@ -13,7 +13,7 @@ use crate::{
     cluster::{Model, model::Tracked},
     nodes::NodeSpec,
     resources::Amounts,
-    scheduler::{Applicant, Reason, Scheduler, Work, WorkId},
+    scheduler::{Pod, PodUid, Reason, Request, Scheduler},
 };
 
 #[derive(Default)]
@@ -184,17 +184,11 @@ impl Manifests {
                 ask.spec.queue.as_deref(),
             ))?;
             let spec = ask.to_core(queue.path.clone(), who, model.core.types())?;
-            let applicant = Applicant {
-                namespace: &namespace,
-                tenancy: &spec.tenancy,
-                demand: &spec.demand,
-                copies: spec.min_count,
+            model.core.takes_applications(&queue, None)?;
+            model.core.admit(&Request {
                 continues: true,
-            };
-            model
-                .core
-                .takes_applications(&queue, None)
-                .and_then(|()| model.core.admit(&applicant))
+                ..Request::of_ask(&spec)
+            })
         };
         self.asks
             .iter()
@@ -224,19 +218,9 @@ fn drop_nulls(value: &mut Value) {
 }
 
 /// Each pod that would be refused if it were submitted now, with the reason.
-pub fn inadmissible(core: &Scheduler) -> BTreeMap<WorkId, Reason> {
-    let refusal = |work: &Work| {
-        let (spec, tenancy) = (&work.spec, work.spec.tenancy()?);
-        let applicant = Applicant {
-            namespace: &spec.namespace,
-            tenancy,
-            demand: &spec.demand,
-            copies: 1,
-            continues: false,
-        };
-        Some((spec.id, core.readmit(&applicant).err()?))
-    };
-    core.works().filter_map(refusal).collect()
+pub fn inadmissible(core: &Scheduler) -> BTreeMap<PodUid, Reason> {
+    let refusal = |pod: &Pod| Some((pod.info.uid, core.readmit(pod).err()?));
+    core.pods().filter_map(|(_, pod)| refusal(pod)).collect()
 }
 
 /// One line for each figure that differs.

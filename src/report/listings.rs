@@ -8,7 +8,7 @@ use crate::{
     api::{from_time, spell},
     nodes::{Health, Node, Presence},
     resources::Amounts,
-    scheduler::{App, QueueFigures, Reason, Scheduler, WorkId},
+    scheduler::{App, Pod, QueueFigures, Reason, Scheduler},
     time::Time,
 };
 
@@ -187,37 +187,33 @@ pub struct AppRow<'a> {
     pub namespace: &'a Name,
     pub queue: &'a Name,
     pub priority: i32,
+    /// How many of its pods and slots wait, and what they ask for.
     pub waiting: usize,
     pub pending: Amounts,
-    pub first_waiting: Option<WorkId>,
+    pub first_waiting: Option<&'a Pod>,
 }
 
 impl<'a> AppRow<'a> {
     pub fn new(core: &'a Scheduler, app: &'a App) -> Option<Self> {
-        let (first, queue) = (core.work(app.first()?)?, &core.queue_of(app).path);
-        let waiting = app
-            .members()
-            .filter_map(|id| core.work(id))
-            .filter(|work| work.is_waiting());
-        let (count, pending, first_waiting) = waiting.fold(
-            (0, Amounts::default(), None),
-            |(count, pending, oldest), work| {
-                (
-                    count + 1,
-                    pending.plus(work.charge()),
-                    oldest.or(Some(work.spec.id)),
-                )
-            },
-        );
-        Some(AppRow {
+        let mut row = AppRow {
             app,
-            namespace: &first.spec.namespace,
-            queue,
-            priority: first.priority(),
-            waiting: count,
-            pending,
-            first_waiting,
-        })
+            namespace: &app.namespace,
+            queue: &core.queue_of(app).path,
+            priority: core.tenancy_of(app)?.priority,
+            waiting: 0,
+            pending: Amounts::default(),
+            first_waiting: None,
+        };
+        for pod in core.pods_of(app).filter(|pod| pod.is_waiting()) {
+            row.waiting += 1;
+            row.pending += &pod.shape.charge;
+            row.first_waiting.get_or_insert(pod);
+        }
+        if let Some(ask) = core.ask_of(app) {
+            row.waiting += ask.wanted();
+            row.pending += &ask.shape.charge.times(ask.wanted());
+        }
+        Some(row)
     }
 
     pub fn state(&self) -> &'static str {
@@ -229,8 +225,7 @@ impl<'a> AppRow<'a> {
     }
 
     pub fn reason(&self, core: &Scheduler) -> Option<Reason> {
-        core.explain(self.first_waiting?)
-            .map(|explanation| explanation.reason)
+        Some(core.explain_app(self.app)?.reason)
     }
 }
 

@@ -9,7 +9,8 @@ use crate::{
     Name,
     queues::path,
     resources::Resource,
-    scheduler::{Figures, Scheduler, Stage, WorkId},
+    scheduler::{App, Ask, Cause, Explanation, Figures, PodState, PodUid, Scheduler, Tenancy},
+    time::Time,
 };
 
 const HOLDERS_SHOWN: usize = 5;
@@ -83,7 +84,7 @@ impl Answer {
         mut self,
         core: &Scheduler,
         figures: &Figures,
-        only: impl Fn(&crate::scheduler::App) -> bool,
+        only: impl Fn(&App) -> bool,
     ) -> Self {
         let Figures {
             queue,
@@ -131,49 +132,64 @@ impl Answer {
     }
 }
 
-/// `None` unless the model holds the pod, or slot, in a queue.
-pub fn about(core: &Scheduler, subject: String, id: WorkId) -> Option<Answer> {
-    let work = core.work(id)?;
-    let tenancy = work.spec.tenancy()?;
+/// `None` unless the model holds the pod in a queue.
+pub fn about_pod(core: &Scheduler, subject: String, uid: PodUid) -> Option<Answer> {
+    let pod = core.find_pod(uid)?;
+    let tenancy = pod.info.tenancy()?;
     let queue = &tenancy.queue;
-    let answer = match (&work.spec.stage, core.explain(id)) {
-        (_, Some(why)) => {
-            let headline = format!(
-                "has waited {} in queue {queue}.",
-                age(core.now().since(work.spec.created))
-            );
-            let answer = Answer::new(subject, "Waiting", headline).because(&why.reason.to_string());
-            let answer = Answer {
-                place_in_line: core.pods_ahead(id).map(|ahead| ahead + 1),
-                ..answer
-            };
-            let counts = |app: &crate::scheduler::App| match why.reason.cause {
-                crate::scheduler::Cause::DriverShare => app.driver().is_some(),
-                _ => {
-                    !why.figures.as_ref().is_some_and(|figures| figures.of_user)
-                        || app.user == tenancy.who.user
-                }
-            };
-            why.figures.iter().fold(answer, |answer, figures| {
-                answer.limited_by(core, figures, counts)
-            })
+    let answer = if let Some(why) = core.explain(pod) {
+        Answer {
+            place_in_line: core.pods_ahead(pod).map(|ahead| ahead + 1),
+            ..waiting(core, subject, tenancy, pod.info.created, &why)
         }
-        (Stage::Bound { node, .. }, _) => Answer::new(
-            subject,
-            "Running",
-            format!("is not waiting: it is on node {node}, charged to queue {queue}."),
-        ),
-        _ => Answer::new(
-            subject,
-            "Released",
-            format!(
-                "was released from queue {queue}, and is charged to it, but kube-scheduler has not placed it."
+    } else if let Some(node) = pod.info.node() {
+        let headline = match pod.state {
+            PodState::Lost(_) => format!(
+                "is not waiting: it is being deleted from node {node}, which is not Ready, and is \
+                 no longer charged to queue {queue}."
             ),
-        ),
+            _ => format!("is not waiting: it is on node {node}, charged to queue {queue}."),
+        };
+        Answer::new(subject, "Running", headline)
+    } else {
+        let headline = format!(
+            "was released from queue {queue}, and is charged to it, but kube-scheduler has not \
+             placed it."
+        );
+        Answer::new(subject, "Released", headline)
     };
     Some(Answer {
         queue: Some(queue.clone()),
         ..answer
+    })
+}
+
+/// `None` unless the ask is waiting for some slot.
+pub fn about_ask(core: &Scheduler, subject: String, ask: &Ask) -> Option<Answer> {
+    let why = core.explain_ask(ask)?;
+    Some(Answer {
+        queue: Some(ask.info.tenancy.queue.clone()),
+        place_in_line: core.pods_ahead_of_ask(ask).map(|ahead| ahead + 1),
+        ..waiting(core, subject, &ask.info.tenancy, ask.info.created, &why)
+    })
+}
+
+fn waiting(
+    core: &Scheduler,
+    subject: String,
+    tenancy: &Tenancy,
+    since: Time,
+    why: &Explanation,
+) -> Answer {
+    let waited = age(core.now().since(since));
+    let headline = format!("has waited {waited} in queue {}.", tenancy.queue);
+    let answer = Answer::new(subject, "Waiting", headline).because(&why.reason.to_string());
+    let Some(figures) = &why.figures else {
+        return answer;
+    };
+    answer.limited_by(core, figures, |app| match why.reason.cause {
+        Cause::DriverShare => app.driver.is_some(),
+        _ => !figures.of_user || app.user == tenancy.who.user,
     })
 }
 

@@ -1,4 +1,4 @@
-//! A resource's name, and a vector of amounts over any number of resources.
+//! A vector of amounts over any number of resources.
 
 use std::{
     collections::BTreeMap,
@@ -8,96 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Quantity;
-use crate::Name;
-
-/// A resource, by its Kubernetes name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Resource(Name);
-
-impl Resource {
-    pub const CPU: Resource = Resource(Name::new_inline("cpu"));
-    pub const MEMORY: Resource = Resource(Name::new_inline("memory"));
-    pub const PODS: Resource = Resource(Name::new_inline("pods"));
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Rounds up to this resource's unit, as kube-scheduler does.
-    pub fn amount(&self, quantity: Quantity) -> u64 {
-        let units = if *self == Self::CPU {
-            quantity.0
-        } else {
-            quantity.0.div_ceil(1000)
-        };
-        narrow(units).min(i64::MAX.unsigned_abs())
-    }
-
-    /// The shortest exact Kubernetes spelling of `amount`.
-    pub fn spell(&self, amount: u64) -> String {
-        if *self == Self::CPU {
-            return if amount.is_multiple_of(1000) {
-                (amount / 1000).to_string()
-            } else {
-                format!("{amount}m")
-            };
-        }
-        let suffixes = [
-            (60, "Ei"),
-            (50, "Pi"),
-            (40, "Ti"),
-            (30, "Gi"),
-            (20, "Mi"),
-            (10, "Ki"),
-        ];
-        match suffixes
-            .iter()
-            .find(|(bits, _)| self.is_bytes() && amount > 0 && amount.trailing_zeros() >= *bits)
-        {
-            Some((bits, suffix)) => format!("{}{suffix}", amount >> bits),
-            None => amount.to_string(),
-        }
-    }
-
-    /// Like [`Self::spell`], but to one decimal place of the nearest unit, for reading rather than for parsing.
-    pub fn abbreviate(&self, amount: u64) -> String {
-        let units = [(50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")]
-            .map(|(bits, suffix)| (1 << bits, suffix));
-        let (unit, suffix) = match units.into_iter().find(|(unit, _)| amount >= *unit) {
-            Some(unit) if self.is_bytes() => unit,
-            _ if *self == Self::CPU && amount >= 1000 => (1000, ""),
-            _ => return self.spell(amount),
-        };
-        let text = format!("{:.1}", super::Ratio::new(amount, unit).approximate());
-        format!("{}{suffix}", text.trim_end_matches(".0"))
-    }
-
-    /// Whether it is a GPU or another device, which only some nodes have. Those are all but Kubernetes' own resources.
-    pub fn is_accelerator(&self) -> bool {
-        let is_native = *self == Self::CPU
-            || *self == Self::PODS
-            || self.is_bytes()
-            || self.0.starts_with("attachable-volumes-");
-        !is_native
-    }
-
-    pub fn is_bytes(&self) -> bool {
-        *self == Self::MEMORY || self.0 == "ephemeral-storage" || self.0.starts_with("hugepages-")
-    }
-}
-
-impl From<&str> for Resource {
-    fn from(name: &str) -> Self {
-        Resource(name.into())
-    }
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use super::Resource;
 
 /// So much of each resource. A missing resource is zero: limits, where it means "inherited", have other types.
 ///
@@ -129,8 +40,7 @@ impl Amounts {
 
     /// Everything but pod slots: nobody asks for those, so they bound a queue but never decide its share.
     pub fn asked(&self) -> impl Iterator<Item = (&Resource, u64)> {
-        self.iter()
-            .filter(|(resource, _)| **resource != Resource::PODS)
+        self.iter().filter(|(resource, _)| !resource.is_pod_slots())
     }
 
     pub fn accelerators(&self) -> impl Iterator<Item = &Resource> {

@@ -36,6 +36,7 @@ pub enum Cause {
     QueueFull,
     NoRoom,
     NoNodes,
+    RuledOut,
     UserLimit,
     AppLimit,
     DriverShare,
@@ -43,6 +44,7 @@ pub enum Cause {
     AwaitingPreemption,
     AwaitingDriver,
     AwaitingClaim,
+    AwaitingVolume,
     GangIncomplete,
     NoSlot,
     OtherGate,
@@ -80,14 +82,5 @@ impl fmt::Display for Cause {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.cause, self.message)
-    }
-}
-
-/// ` in partition NAME`, or nothing for the default one.
-pub(super) fn in_partition(name: &str) -> String {
-    if name.is_empty() {
-        String::new()
-    } else {
-        format!(" in partition {name}")
     }
 }

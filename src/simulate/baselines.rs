@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Cluster, Fate, Job, Outcome, Policy, Setup, jobs, kube_scheduler};
+use super::{Cluster, Fate, Job, Outcome, Policy, Setup, cluster::kube_scheduler, jobs};
 use crate::{Map, resources::Amounts};
 
 /// So many of a job's pods on each of some nodes.
@@ -74,15 +74,15 @@ pub(super) fn replay(
     for (index, job) in jobs.iter().enumerate() {
         baseline.run_until(job.submit);
         match jobs::admit(&mut idle_cluster, job) {
-            Ok(template) => {
-                baseline.outcomes[index].queue = Some(template.tenancy.queue);
-                let key = (template.demand.clone(), job.pods);
+            Ok((tenancy, demand)) => {
+                baseline.outcomes[index].queue = Some(tenancy.queue);
+                let key = (demand.clone(), job.pods);
                 let size = *known_sizes.entry(key).or_insert_with(|| {
                     let accepts = |node: &usize| {
-                        kube_scheduler::accepts(&template.demand.constraint, &setup.nodes[*node])
+                        kube_scheduler::accepts(&demand.constraint, &setup.nodes[*node])
                     };
                     baseline.sizes.push(Size {
-                        request: template.demand.request.clone(),
+                        request: demand.request.clone(),
                         pods: job.pods,
                         nodes: (0..setup.nodes.len()).filter(accepts).collect(),
                     });

@@ -84,7 +84,7 @@ impl Figures {
         let idle = idle_cluster(setup, outcomes).core;
         let samples = samples(&trace.jobs, outcomes, &idle, &resource);
         let capacity = idle
-            .guarantee_of(path::ROOT)
+            .usages().guarantee_of(path::ROOT)
             .get(idle.types().canonical(&resource));
         let count =
             |wanted: fn(&Fate) -> bool| outcomes.iter().filter(|each| wanted(&each.fate)).count();
@@ -184,7 +184,7 @@ fn samples<'a>(
             size: job.total(resource),
             wait_minutes: wait.as_secs_f64() / 60.0,
             slowdown: slowdown.max(1.0),
-            within_guarantee: asked.fits_in(&idle.guarantee_of(queue)),
+            within_guarantee: asked.fits_in(&idle.usages().guarantee_of(queue)),
         });
     }
     samples

@@ -8,7 +8,7 @@ use crate::{
     api::{markers, schema::MAX_GANG},
     nodes::{Constraint, Labels, Toleration},
     queues::{Standing, Submission},
-    scheduler::{Applicant, Cause, Demand, GangTag, Owner, Reason, Tenancy},
+    scheduler::{Cause, Demand, GangTag, Owner, PodInfo, Reason, Request, Role, Tenancy},
     time::Time,
 };
 
@@ -22,11 +22,18 @@ pub(super) fn replay(jobs: &[Job], setup: &Setup, progress: &dyn Fn(usize)) -> V
         cluster.run_until(Time::default() + job.submit);
         record_ends(&mut cluster, &mut outcomes);
         match admit(&mut cluster, job) {
-            Ok(template) => {
-                outcomes[index].queue = Some(template.tenancy.queue.clone());
+            Ok((tenancy, demand)) => {
+                outcomes[index].queue = Some(tenancy.queue.clone());
+                let info = PodInfo {
+                    namespace: NAMESPACE.into(),
+                    demand,
+                    role: Role::Queued(Box::new(tenancy)),
+                    ..PodInfo::default()
+                };
                 let template = Arc::new(PodTemplate {
+                    info,
+                    runs_for: Some(job.duration),
                     job: index,
-                    ..template
                 });
                 for _ in 0..job.pods {
                     cluster.submit(&template);
@@ -42,7 +49,7 @@ pub(super) fn replay(jobs: &[Job], setup: &Setup, progress: &dyn Fn(usize)) -> V
 }
 
 /// Places the job in a queue and judges it, as the webhooks do. A queue that would be created for it is created.
-pub(super) fn admit(cluster: &mut Cluster, job: &Job) -> Result<PodTemplate, Reason> {
+pub(super) fn admit(cluster: &mut Cluster, job: &Job) -> Result<(Tenancy, Arc<Demand>), Reason> {
     if job.pods > MAX_GANG {
         return Err(Cause::InvalidPod.because(format!("a gang may have {MAX_GANG} pods.")));
     }
@@ -72,23 +79,14 @@ pub(super) fn admit(cluster: &mut Cluster, job: &Job) -> Result<PodTemplate, Rea
         ..Tenancy::default()
     };
     let demand = Arc::new(demand(cluster, job));
-    cluster.core.admit(&Applicant {
-        namespace: NAMESPACE,
-        tenancy: &tenancy,
-        demand: &demand,
+    cluster.core.admit(&Request {
         copies: job.pods,
-        continues: false,
+        ..Request::new(NAMESPACE, &tenancy, &demand)
     })?;
     if queue.standing == Standing::AutoCreatable {
         cluster.set_queue(&queue.path, Some(queue.spec.as_ref().clone()));
     }
-    Ok(PodTemplate {
-        namespace: NAMESPACE.into(),
-        tenancy,
-        demand,
-        runs_for: Some(job.duration),
-        ..PodTemplate::default()
-    })
+    Ok((tenancy, demand))
 }
 
 /// GPU nodes are often tainted with the name of their resource, which the pods that ask for it are made to tolerate.
@@ -110,16 +108,17 @@ fn demand(cluster: &Cluster, job: &Job) -> Demand {
 }
 
 fn record_ends(cluster: &mut Cluster, outcomes: &mut [Outcome]) {
-    for (pod, ending) in cluster.ended.drain(..) {
-        record_end(&mut outcomes[pod.template.job], &pod, ending);
+    cluster.events.clear();
+    for pod in cluster.ended.drain(..) {
+        record_end(&mut outcomes[pod.template.job], &pod);
     }
 }
 
 /// The pods of a gang start at one time, so all but the first to end add nothing.
-fn record_end(outcome: &mut Outcome, pod: &Pod, ending: Ending) {
+fn record_end(outcome: &mut Outcome, pod: &Pod) {
     let on_trace_clock = |time: Time| -> Duration { time.since(Time::default()) };
     let end = on_trace_clock(pod.ends.unwrap_or_default());
-    match ending {
+    match pod.ending {
         Ending::Finished => outcome.fate = Fate::Finished,
         Ending::Deleted => outcome.fate = Fate::CutShort(end),
         Ending::Evicted => {}
@@ -129,6 +128,6 @@ fn record_end(outcome: &mut Outcome, pod: &Pod, ending: Ending) {
     };
     if outcome.runs.last().is_none_or(|run| run.start != start) {
         outcome.runs.push(start..end);
-        outcome.evictions += usize::from(ending == Ending::Evicted);
+        outcome.evictions += usize::from(pod.ending == Ending::Evicted);
     }
 }

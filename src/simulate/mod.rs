@@ -8,14 +8,12 @@ mod baselines;
 mod cluster;
 mod figures;
 mod jobs;
-mod kube_scheduler;
 mod trace;
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
-pub use cluster::{Cluster, Ending, Faults, Pod, PodTemplate};
+pub use cluster::{Cluster, Ending, Faults, Pod, PodTemplate, Store};
 pub use figures::{Figures, Waits};
-pub use kube_scheduler::ExtraFilter;
 pub use trace::{Job, Trace, TraceError, write_jobs};
 
 use crate::{

@@ -18,11 +18,10 @@ pub(super) struct History(Map<Name, VecDeque<(Time, Amounts)>>);
 impl History {
     pub fn sample(&mut self, core: &Scheduler) {
         let mut before = std::mem::take(&mut self.0);
-        for (queue, _) in core.queues_with_apps() {
-            let (mut samples, used) = (
-                before.remove(&queue.path).unwrap_or_default(),
-                core.used_in(&queue.path),
-            );
+        for (_, usage) in core.usages().iter() {
+            let queue = &usage.queue;
+            let mut samples = before.remove(&queue.path).unwrap_or_default();
+            let used = core.usages().used_in(&queue.path);
             if samples.back().is_none_or(|(_, last)| *last != used) {
                 samples.push_back((core.now(), used));
             }

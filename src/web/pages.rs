@@ -322,27 +322,19 @@ fn tenants(core: &Scheduler, queue: &QueueRow) -> Vec<Section> {
         }
         apps.sort_by_key(|app| app.submitted());
     };
-    let mut waiting_apps: Vec<_> = apps
-        .iter()
-        .copied()
-        .filter(|app| app.members().len() > app.running)
-        .collect();
+    let waiting_in = |app| core.pods_of(app).filter(|pod| pod.is_waiting());
+    let mut waiting_apps = apps.clone();
+    waiting_apps.retain(|app| waiting_in(app).next().is_some());
     oldest(&mut waiting_apps);
-    let pods = waiting_apps.iter().flat_map(|app| {
-        app.members()
-            .filter_map(|id| core.work(id))
-            .filter(|work| work.is_waiting() && work.is_pod())
-            .map(move |work| (app, work))
-    });
-    let waiting = pods.take(MOST_LISTED).map(|(app, work)| {
-        let (spec, reason) = (
-            &work.spec,
-            core.explain(work.spec.id).map(|why| why.reason.to_string()),
-        );
+    let pods = waiting_apps
+        .iter()
+        .flat_map(|app| waiting_in(app).map(move |pod| (app, pod)));
+    let waiting = pods.take(MOST_LISTED).map(|(app, pod)| {
+        let reason = core.explain(pod).map(|why| why.reason.to_string());
         vec![
-            format!("{}/{}", spec.namespace, spec.name),
+            format!("{}/{}", pod.info.namespace, pod.info.name),
             core.queue_of(app).path.to_string(),
-            age(core.now().since(spec.created)),
+            age(core.now().since(pod.info.created)),
             reason.unwrap_or_default(),
         ]
     });

@@ -10,7 +10,7 @@ use crate::{
     api::{Pod, id_of, keys, markers},
     queues::path,
     resources::Amounts,
-    scheduler::{Applicant, Cause},
+    scheduler::{self, Cause},
 };
 
 impl Webhooks {
@@ -31,8 +31,8 @@ impl Webhooks {
             self.mirror
                 .lock()
                 .core
-                .work(id_of(&pod.metadata))?
-                .spec
+                .find_pod(id_of(&pod.metadata))?
+                .info
                 .tenancy()
                 .cloned()
         };
@@ -76,13 +76,6 @@ impl Webhooks {
             model.demand_of(&pod, Amounts::NONE)?,
         );
         let tenancy = pod.tenancy(target.into(), was.who.clone(), true);
-        let applicant = Applicant {
-            namespace,
-            tenancy: &tenancy,
-            demand: &demand,
-            copies: 1,
-            continues: false,
-        };
         if moves {
             if !overrules
                 && !queue.may_submit(&caller, namespace)
@@ -96,7 +89,9 @@ impl Webhooks {
             }
             model.core.takes_applications(&queue, Some(&was.queue))?;
             if !pod.has_ended() {
-                model.core.could_ever_run(&applicant)?;
+                model
+                    .core
+                    .could_ever_run(&scheduler::Request::new(namespace, &tenancy, &demand))?;
             }
         }
         if moves || changed(keys::ASSIGNED_PRIORITY) {

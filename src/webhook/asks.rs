@@ -12,7 +12,7 @@ use crate::{
     api::{ContainerAsk, from_time, keys, markers},
     cluster::now,
     queues::Submission,
-    scheduler::{Applicant, Cause},
+    scheduler::{self, Cause},
 };
 
 /// Each slot takes the operator's memory as a pod does, but one small object makes thousands.
@@ -68,19 +68,11 @@ impl Webhooks {
                 request.namespace
             )).into());
         }
-        let (tenancy, demand) = (&spec.tenancy, &spec.demand);
-        let applicant = Applicant {
-            namespace: &request.namespace,
-            tenancy,
-            demand,
-            copies: spec.min_count,
-            continues: false,
-        };
         let reworded = |text: String| {
             text.replace("this pod", "each slot")
                 .replace(" pods, which", " slots, which")
         };
-        match self.admit(&model, request, &applicant) {
+        match self.admit(&model, request, &scheduler::Request::of_ask(&spec)) {
             Ok(admitted) => Ok(Admitted {
                 warnings: admitted.warnings.into_iter().map(reworded).collect(),
                 ..admitted

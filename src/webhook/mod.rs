@@ -28,7 +28,7 @@ use tokio::sync::mpsc::Sender;
 
 use crate::{
     cluster::{Mirror, Model},
-    scheduler::{Applicant, Cause, Notice, Reason},
+    scheduler::{self, Cause, PodRef, Reason},
 };
 
 /// An update carries two objects, each of which the API server holds to 3 MiB.
@@ -79,6 +79,12 @@ impl Hook {
 
 /// Told of each request: its path, how long it took, and why it was refused, if it was.
 pub type Observer = Box<dyn Fn(&'static str, Duration, Option<Cause>) + Send + Sync>;
+
+/// Something to record in an Event.
+pub struct Notice {
+    pub pod: PodRef,
+    pub reason: Reason,
+}
 
 pub struct Webhooks {
     mirror: Arc<Mirror>,
@@ -156,15 +162,15 @@ impl Webhooks {
         &self,
         model: &Model,
         request: &Request<'_>,
-        applicant: &Applicant,
+        workload: &scheduler::Request,
     ) -> Result<Admitted, Reason> {
-        let mut admitted = Admitted::warning(model.core.admit(applicant)?);
+        let caveat = model.core.admit(workload)?;
+        let mut admitted = Admitted::warning(caveat.map(|caveat| caveat.to_string()));
         if self.observe_only || request.wants_forecast() {
-            let reason = Some(model.core.foresee(applicant).reason)
-                .filter(|reason| request.wants_forecast() || reason.cause != Cause::Starting);
-            admitted
-                .warnings
-                .extend(reason.map(|reason| format!("{FORECAST}{reason}")));
+            let reason = model.core.dry_run(workload).reason;
+            if request.wants_forecast() || reason.cause != Cause::Starting {
+                admitted.warnings.push(format!("{FORECAST}{reason}"));
+            }
         }
         Ok(admitted)
     }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{
-    Webhooks,
+    Notice, Webhooks,
     review::{Admitted, Refusal, Request, escape},
 };
 use crate::{
     api::{Pod, id_of, keys, markers},
     cluster::{Model, model::Creator, now},
     resources::ResourceTypes,
-    scheduler::{Applicant, Cause, Notice, Reason},
+    scheduler::{self, Cause, Reason},
 };
 
 const WORKLOAD_CONTROLLERS: [&str; 4] = [
@@ -121,30 +121,33 @@ impl Webhooks {
             return Err(not_stamped());
         }
         let devices = self.lookup.devices(&self.mirror, namespace, &pod).await?;
-        let (model, by_controller) = (self.mirror.lock(), request.is_from(&WORKLOAD_CONTROLLERS));
+        let model = self.mirror.lock();
+        let by_controller = request.is_from(&WORKLOAD_CONTROLLERS);
         let demand = model.demand_of(&pod, &devices)?;
-        let continues = by_controller && model.continues_job(&pod, &tenancy);
-        let applicant = Applicant {
-            continues,
-            ..Model::applicant(namespace, &pod, &tenancy, &demand, by_controller)
+        let workload = scheduler::Request {
+            claims: Some(&model.claims_of(&pod)),
+            continues: by_controller && model.continues_job(&pod, &tenancy),
+            ..Model::request(namespace, &pod, &tenancy, &demand, by_controller)
         };
-        self.admit(&model, request, &applicant).map_err(|reason| {
-            let driver = model
-                .core
-                .app_of(namespace, &tenancy)
-                .and_then(|app| model.core.work(app.driver()?));
-            if let Some(driver) = driver.filter(|_| !request.dry_run && !self.observe_only) {
-                let reason = reason.cause.because(format!(
-                    "one of its workers was refused: {}",
-                    reason.message
-                ));
-                drop(self.refused_workers.try_send(Notice {
-                    pod: driver.pod(),
-                    reason,
-                }));
-            }
-            reason.into()
-        })
+        let outcome = self.admit(&model, request, &workload);
+        if let Err(reason) = &outcome
+            && !request.dry_run
+            && !self.observe_only
+        {
+            self.tell_driver(&model, &workload, reason);
+        }
+        Ok(outcome?)
+    }
+
+    fn tell_driver(&self, model: &Model, worker: &scheduler::Request, refusal: &Reason) {
+        let app = model.core.app_of(worker.namespace, worker.tenancy);
+        if let Some(driver) = app.and_then(|app| model.core.driver_of(app)) {
+            let message = format!("one of its workers was refused: {}", refusal.message);
+            drop(self.refused_workers.try_send(Notice {
+                pod: driver.reference(),
+                reason: refusal.cause.because(message),
+            }));
+        }
     }
 
     pub(super) fn validate_resize(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
@@ -157,17 +160,15 @@ impl Webhooks {
             .map(|queue| pod.tenancy(queue.into(), Arc::default(), true));
         let tenancy = model
             .core
-            .work(id)
-            .and_then(|work| work.spec.tenancy())
+            .find_pod(id)
+            .and_then(|known| known.info.tenancy())
             .or(queue.as_ref());
         let Some(tenancy) =
             tenancy.filter(|_| before.is_none_or(|before| !wanted.fits_in(&before.request())))
         else {
             return Ok(Admitted::default());
         };
-        model
-            .core
-            .admit_resize(id, tenancy, &Arc::new(pod.demand(wanted)))?;
+        model.core.admit_resize(id, tenancy, pod.demand(wanted))?;
         Ok(Admitted::default())
     }
 

@@ -12,7 +12,7 @@ use crate::{
     api::{Pod, keys, markers},
     cluster::{Model, model::Creator},
     nodes::Toleration,
-    scheduler::Cause,
+    scheduler::{self, Cause},
 };
 
 #[derive(Default, Deserialize)]
@@ -166,10 +166,11 @@ impl Webhooks {
             )?
             .tenancy(pod);
         let demand = model.demand_of(pod, &devices?)?;
-        let applicant = crate::scheduler::Applicant {
+        let pods = scheduler::Request {
+            claims: Some(&model.claims_of(pod)),
             continues,
-            ..Model::applicant(namespace, pod, &tenancy, &demand, true)
+            ..Model::request(namespace, pod, &tenancy, &demand, true)
         };
-        Ok(self.admit(&model, request, &applicant)?)
+        Ok(self.admit(&model, request, &pods)?)
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     nodes::{Health, Node, Presence},
     queues::{Ordering, path},
     resources::{Amounts, Ratio, Resource},
-    scheduler::{App, Scheduler, Work},
+    scheduler::{App, Scheduler},
     time::Time,
 };
 
@@ -68,7 +68,7 @@ pub fn answer(
 ) -> Result<Value, Error> {
     let app = |id: &str| {
         core.apps()
-            .find(|app| app_id(app) == id)
+            .find(|app| app_id(core, app) == id)
             .ok_or_else(|| Error::NotFound(format!("app with id: {id} not found")))
     };
     Ok(
@@ -170,7 +170,7 @@ fn whole_cluster(core: &Scheduler) -> Amounts {
 }
 
 fn metrics(core: &Scheduler) -> Value {
-    let (total, used) = (whole_cluster(core), core.used());
+    let (total, used) = (whole_cluster(core), core.usages().used_in(path::ROOT));
     let (free, root) = (total.minus(&used), core.queue_view(path::ROOT));
     let (apps, running_apps, running, waiting) = root.as_ref().map_or((0, 0, 0, 0), |root| {
         (
@@ -368,8 +368,7 @@ fn apps(core: &Scheduler, query: &Query) -> Result<Vec<Value>, Error> {
                     .is_none_or(|queue| path::is_within(&core.queue_of(app).path, queue))
                 && submitted.contains(&millis(app.submitted()))
                 && listed("applicationTypes", app_type(app))
-                && first_pod(core, app)
-                    .is_some_and(|pod| listed("applicationTags", &pod.spec.namespace))
+                && listed("applicationTags", &app.namespace)
         })
         .collect();
     found.sort_by_key(|app| app.submitted());
@@ -384,16 +383,16 @@ fn apps(core: &Scheduler, query: &Query) -> Result<Vec<Value>, Error> {
         .collect())
 }
 
-fn first_pod<'a>(core: &'a Scheduler, app: &App) -> Option<&'a Work> {
-    core.work(app.first()?)
-}
-
-/// Made from its oldest pod's UID, so that every server gives the same one.
-fn app_id(app: &App) -> String {
+/// Made from the UID of its oldest pod, or else of its ask, so that every server gives the same one.
+fn app_id(core: &Scheduler, app: &App) -> String {
+    let oldest = core.pods_of(app).next().map(|pod| pod.info.uid);
+    let uid = oldest
+        .or_else(|| Some(core.ask_of(app)?.info.uid))
+        .unwrap_or(0);
     format!(
         "application_{}_{:04}",
         millis(app.submitted()),
-        app.members().next().unwrap_or(0) % 1_000_000_000
+        uid % 1_000_000_000
     )
 }
 
@@ -415,19 +414,17 @@ fn app_type(app: &App) -> &'static str {
 }
 
 fn application(core: &Scheduler, app: &App) -> Value {
-    let (first, queue) = (first_pod(core, app), &core.queue_of(app).path);
-    let reason = app
-        .members()
-        .find_map(|id| core.explain(id))
-        .map(|why| why.reason.to_string());
+    let queue = &core.queue_of(app).path;
+    let priority = core.tenancy_of(app).map(|tenancy| tenancy.priority);
+    let reason = core.explain_app(app).map(|why| why.reason.to_string());
     json!({
-        "id": app_id(app), "name": app.name, "user": app.user, "queue": queue, "state": app_state(app), "finalStatus": "UNDEFINED",
+        "id": app_id(core, app), "name": app.name, "user": app.user, "queue": queue, "state": app_state(app), "finalStatus": "UNDEFINED",
         "progress": 0.0, "trackingUI": "UNASSIGNED", "diagnostics": reason.unwrap_or_default(), "clusterId": millis(app.submitted()),
-        "applicationType": app_type(app), "applicationTags": first.map(|pod| &pod.spec.namespace), "priority": first.map(Work::priority),
+        "applicationType": app_type(app), "applicationTags": app.namespace, "priority": priority,
         "startedTime": millis(app.submitted()), "launchTime": app.started.map_or(0, millis), "finishedTime": 0,
         "elapsedTime": core.now().since(app.submitted()).as_millis(),
         "allocatedMB": megabytes(&app.used), "allocatedVCores": vcores(&app.used), "reservedMB": 0, "reservedVCores": 0, "runningContainers": app.running,
-        "queueUsagePercentage": percent(&app.used, &core.guarantee_of(queue)), "clusterUsagePercentage": percent(&app.used, &whole_cluster(core)),
+        "queueUsagePercentage": percent(&app.used, &core.usages().guarantee_of(queue)), "clusterUsagePercentage": percent(&app.used, &whole_cluster(core)),
         "unmanagedApplication": false,
     })
 }

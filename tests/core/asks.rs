@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use yarnq::scheduler::{AskSpec, AskState, Cause};
+use yarnq::scheduler::{AskInfo, AskState, Cause};
 
 use crate::simulation::*;
 
-fn ask(simulation: &Simulation, count: usize, min_count: usize) -> AskSpec {
+fn ask(simulation: &Simulation, count: usize, min_count: usize) -> AskInfo {
     let Job {
         tenancy, demand, ..
     } = job("root", "cpu=2").app("ask");
     let (namespace, name, hold_for) = ("".into(), "ask".into(), Duration::from_mins(1));
-    AskSpec {
+    AskInfo {
         id: 1 << 120,
         namespace,
         name,
@@ -78,7 +78,7 @@ fn a_slot_is_charged_once_is_reused_and_goes_back_when_left_empty_even_across_a_
 
     let (state, _) = simulation.core.ask_state("", "ask").unwrap();
     simulation.restart();
-    simulation.core.update_ask(AskSpec { state, ..spec });
+    simulation.core.update_ask(AskInfo { state, ..spec });
     simulation.run(20);
     assert_eq!(standing(&simulation), (2, 1, 0, "4 cpu".into()));
     simulation.run(15);
@@ -99,7 +99,7 @@ fn a_deposed_leader_keeps_a_grant_only_if_its_status_was_written() {
         let (state, _) = simulation.core.ask_state("", "ask").unwrap();
         assert_eq!(state.slots.len(), 2);
         if written {
-            simulation.core.update_ask(AskSpec { state, ..spec });
+            simulation.core.update_ask(AskInfo { state, ..spec });
         }
         simulation.core.step_down();
         assert_eq!(standing(&simulation).0, if written { 2 } else { 0 });

@@ -225,7 +225,7 @@ fn no_order_of_events_changes_a_verdict_or_a_status() {
                 _ => simulation
                     .pods
                     .values()
-                    .for_each(|pod| core.update(pod.spec.clone())),
+                    .for_each(|pod| core.update_pod(pod.spec.clone())),
             }
             core.set_time(core.now() + TICK);
             core.settle();

@@ -6,7 +6,7 @@ use crate::simulation::*;
 
 /// Submits pods, and returns their releases without carrying them out.
 fn decide(simulation: &mut Simulation, count: u128, job: &Job) -> Vec<Release> {
-    (1..=count).for_each(|id| simulation.core.update(job.spec(id, simulation.now)));
+    (1..=count).for_each(|id| simulation.core.update_pod(job.spec(id, simulation.now)));
     let releases = simulation
         .core
         .advance(usize::MAX)

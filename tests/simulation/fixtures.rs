@@ -8,7 +8,7 @@ use yarnq::{
     queues::Identity,
     resources::{Amounts, Resource},
     scheduler::{
-        Applicant, Cause, Demand, GangTag, Owner, Role, Scheduler, Tenancy, WorkId, WorkSpec,
+        Applicant, Cause, Demand, GangTag, Owner, PodInfo, PodUid, Role, Scheduler, Tenancy,
     },
     time::Time,
 };
@@ -125,18 +125,18 @@ impl Job {
         self
     }
 
-    pub fn spec(&self, id: WorkId, created: Time) -> WorkSpec {
+    pub fn spec(&self, id: PodUid, created: Time) -> PodInfo {
         let (name, mut tenancy) = (yarnq::Name::from(format!("p{id}")), self.tenancy.clone());
         if tenancy.app.is_empty() {
             tenancy.app = name.clone();
         }
-        WorkSpec {
+        PodInfo {
             id,
             name,
             created,
             demand: self.demand.clone(),
             role: Role::Queued(Box::new(tenancy)),
-            ..WorkSpec::default()
+            ..PodInfo::default()
         }
     }
 

@@ -16,7 +16,7 @@ use yarnq::{
     Name,
     nodes::{Constraint, Health, NodeSpec, Operator, Requirement},
     resources::{Amounts, Ratio},
-    scheduler::{Action, Cause, Demand, Outlook, Release, Scheduler, Stage, WorkId, WorkSpec},
+    scheduler::{Action, Cause, Demand, Outlook, PodInfo, PodUid, Release, Scheduler, Stage},
     time::Time,
 };
 
@@ -27,7 +27,7 @@ pub struct Simulation {
     pub core: Scheduler,
     pub now: Time,
     pub random: fastrand::Rng,
-    pub pods: BTreeMap<WorkId, Pod>,
+    pub pods: BTreeMap<PodUid, Pod>,
     pub nodes: BTreeMap<Name, NodeSpec>,
     pub queues: BTreeMap<String, String>,
     /// The most ticks by which a watch event or a write is late.
@@ -36,16 +36,16 @@ pub struct Simulation {
     pub packs: bool,
     pub finished: Vec<Pod>,
     pub evictions: Vec<Pod>,
-    pub notices: Vec<(WorkId, Cause)>,
+    pub notices: Vec<(PodUid, Cause)>,
     loads: BTreeMap<Name, Amounts>,
-    watch: VecDeque<(Time, WorkId, Option<WorkSpec>)>,
+    watch: VecDeque<(Time, PodUid, Option<PodInfo>)>,
     writes: Vec<(Time, Action)>,
     serial: u128,
 }
 
 #[derive(Clone)]
 pub struct Pod {
-    pub spec: WorkSpec,
+    pub spec: PodInfo,
     pub job: Job,
     pub bound_at: Option<Time>,
     pub ends_at: Option<Time>,
@@ -96,9 +96,9 @@ impl Simulation {
             }),
         );
         loads.extend(
-            self.pods
-                .values()
-                .map(|pod| Box::new(|core: &mut Scheduler| core.update(pod.spec.clone())) as Load),
+            self.pods.values().map(|pod| {
+                Box::new(|core: &mut Scheduler| core.update_pod(pod.spec.clone())) as Load
+            }),
         );
         loads.extend(self.queues.iter().map(|(name, spec)| {
             Box::new(|core: &mut Scheduler| set_queue(core, name, spec)) as Load
@@ -126,7 +126,7 @@ impl Simulation {
         self.core.update_node(node);
     }
 
-    pub fn submit(&mut self, job: &Job) -> WorkId {
+    pub fn submit(&mut self, job: &Job) -> PodUid {
         self.serial += 1;
         let (id, created) = (
             self.serial,
@@ -144,12 +144,12 @@ impl Simulation {
         id
     }
 
-    pub fn submit_many(&mut self, count: usize, job: &Job) -> Vec<WorkId> {
+    pub fn submit_many(&mut self, count: usize, job: &Job) -> Vec<PodUid> {
         (0..count).map(|_| self.submit(job)).collect()
     }
 
     /// Ends a pod at once.
-    pub fn end(&mut self, id: WorkId) -> Pod {
+    pub fn end(&mut self, id: PodUid) -> Pod {
         let pod = self.pods.remove(&id).unwrap();
         if let Stage::Bound { node, .. } = &pod.spec.stage {
             *self.loads.entry(node.clone()).or_default() -= &pod.spec.demand.request;
@@ -183,8 +183,8 @@ impl Simulation {
         for _ in 0..20 {
             while let Some((_, id, spec)) = self.watch.pop_front_if(|(due, ..)| *due <= self.now) {
                 match spec {
-                    Some(spec) => self.core.update(spec),
-                    None => self.core.remove(id),
+                    Some(spec) => self.core.update_pod(spec),
+                    None => self.core.remove_pod(id),
                 }
             }
             for action in self.core.advance(usize::MAX) {
@@ -205,11 +205,11 @@ impl Simulation {
         }
     }
 
-    pub fn is_bound(&self, id: WorkId) -> bool {
+    pub fn is_bound(&self, id: PodUid) -> bool {
         self.pods.get(&id).is_some_and(|pod| pod.bound_at.is_some())
     }
 
-    pub fn cause(&self, id: WorkId) -> Cause {
+    pub fn cause(&self, id: PodUid) -> Cause {
         self.core.explain(id).unwrap().reason.cause
     }
 
@@ -232,7 +232,7 @@ impl Simulation {
         self.now + TICK * self.random.u32(0..=self.lag)
     }
 
-    fn changed(&mut self, id: WorkId) {
+    fn changed(&mut self, id: PodUid) {
         self.serial += 1;
         let spec = self.pods.get_mut(&id).map(|pod| {
             pod.spec.revision = self.serial.to_string().into();
@@ -296,7 +296,7 @@ impl Simulation {
         self.changed(id);
     }
 
-    fn evict(&mut self, id: WorkId, replace: bool) {
+    fn evict(&mut self, id: PodUid, replace: bool) {
         let Some(pod) = self
             .pods
             .get_mut(&id)

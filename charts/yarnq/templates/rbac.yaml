@@ -10,7 +10,8 @@ metadata:
   {{- include "yarnq.clusterMetadata" "yarnq-observer" | nindent 2 }}
 rules:
   - {apiGroups: [yarnq.io], resources: [queues, resourcetypes, containerasks], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods, nodes, namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [yarnq-nodes], verbs: [get]}
@@ -27,8 +28,10 @@ rules:
   - {apiGroups: [yarnq.io], resources: [queues/status, resourcetypes/status, containerasks/status], verbs: [patch]}
   # Auto-created queues.
   - {apiGroups: [yarnq.io], resources: [queues], verbs: [create, update, delete]}
-  # Releasing; ending a stranded gang or an application that is killed or past its lifetime; preempting.
-  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  # Naming a pod's node, and lifting its gate.
+  - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
+  # Ending an application that is killed or past its lifetime; preempting, and retrying a stranded gang.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
   # The submitter of a controller's pod is recorded on its owner.

@@ -13,7 +13,7 @@ use crate::{
     },
     nodes::NodeSpec,
     resources::{Amounts, Resource},
-    scheduler::{Cause, Reason, Stage, WorkId},
+    scheduler::{Cause, Grounds, PodUid, Reason},
 };
 
 #[derive(Default)]
@@ -25,8 +25,18 @@ pub(super) struct Devices {
     node_of_slice: Map<Name, Name>,
     claims: Map<(Name, Name), DeviceRequests>,
     /// Pods with claims, kept whole because their demand changes without them.
-    pods: Map<WorkId, Pod>,
-    claimants: BTreeSet<((Name, Name), WorkId)>,
+    pods: Map<PodUid, Pod>,
+    claimants: BTreeSet<((Name, Name), PodUid)>,
+}
+
+#[derive(Default)]
+pub(super) struct Claimed {
+    /// The devices of the claims that were made for the pod, from templates.
+    pub own: Amounts,
+    /// Those of the claims that it names, as other pods may too.
+    pub shared: BTreeMap<Name, Amounts>,
+    /// Why it must wait, if some claim cannot be counted.
+    pub problem: Option<Reason>,
 }
 
 impl Devices {
@@ -40,15 +50,15 @@ impl Devices {
         }
     }
 
-    pub fn forget_pod(&mut self, id: WorkId) {
+    pub fn forget_pod(&mut self, id: PodUid) {
         for claim in self.pods.remove(&id).iter().flat_map(claim_names).flatten() {
             self.claimants.remove(&(claim, id));
         }
     }
 
-    fn claimants_of(&self, claim: &(Name, Name)) -> Vec<WorkId> {
+    fn claimants_of(&self, claim: &(Name, Name)) -> Vec<PodUid> {
         self.claimants
-            .range((claim.clone(), 0)..=(claim.clone(), WorkId::MAX))
+            .range((claim.clone(), 0)..=(claim.clone(), PodUid::MAX))
             .map(|(_, id)| *id)
             .collect()
     }
@@ -98,26 +108,25 @@ impl Model {
         requests.count(claim, &self.devices.classes)
     }
 
-    /// The devices in the pod's real claims, which a template swapped after admission cannot hide, and why the pod
-    /// must wait if any claim cannot be counted.
-    pub(super) fn claimed_by(&self, pod: &Pod) -> (Amounts, Option<Reason>) {
-        let (mut total, mut problem) = (Amounts::default(), None);
+    /// The devices in the pod's real claims, which a template swapped after admission cannot hide.
+    pub(super) fn claimed_by(&self, pod: &Pod) -> Claimed {
+        let mut claimed = Claimed::default();
         for (claim, name) in pod.spec.resource_claims.iter().zip(claim_names(pod)) {
-            let missing = || {
-                Cause::AwaitingClaim.because(format!(
-                    "the ResourceClaim for {} does not exist yet.",
-                    claim.name
-                ))
+            let Some(requests) = name.and_then(|name| self.devices.claims.get(&name)) else {
+                let message = format!("the ResourceClaim for {} does not exist yet.", claim.name);
+                claimed.problem = Some(Cause::AwaitingClaim.because(message));
+                continue;
             };
-            let requests = name
-                .and_then(|name| self.devices.claims.get(&name))
-                .ok_or_else(missing);
-            match requests.and_then(|requests| self.count_devices(&claim.name, requests)) {
-                Ok(devices) => total += &devices,
-                Err(reason) => problem = Some(reason),
+            match (
+                self.count_devices(&claim.name, requests),
+                &claim.resource_claim_name,
+            ) {
+                (Ok(devices), Some(name)) => drop(claimed.shared.insert(name.clone(), devices)),
+                (Ok(devices), None) => claimed.own += &devices,
+                (Err(reason), _) => claimed.problem = Some(reason),
             }
         }
-        (total, problem)
+        claimed
     }
 
     pub(super) fn recount_devices(&mut self) {
@@ -145,7 +154,7 @@ impl Model {
         }
     }
 
-    fn recount_pods(&mut self, ids: Vec<WorkId>) {
+    fn recount_pods(&mut self, ids: Vec<PodUid>) {
         for id in ids {
             if let Some(pod) = self.devices.pods.remove(&id) {
                 self.put_pod(&pod);
@@ -231,15 +240,10 @@ impl Tracked for ResourceClaim {
 
     fn delete(key: &Self::Key, model: &mut Model) {
         model.devices.claims.remove(key);
-        let reason = Cause::UncountableClaim.because(format!(
-            "its claim {} was deleted after its release, and the next might be larger.",
-            key.1
-        ));
-        for id in model.devices.claimants_of(key) {
-            if model.core.work(id).is_some_and(|work| {
-                !work.is_waiting() && !matches!(work.spec.stage, Stage::Bound { .. })
-            }) {
-                model.core.expel(id, &reason);
+        for uid in model.devices.claimants_of(key) {
+            let pod = model.core.find_pod(uid);
+            if pod.is_some_and(|pod| !pod.is_waiting() && pod.info.node().is_none()) {
+                model.core.evict(uid, Grounds::ClaimDeleted(key.1.clone()));
             }
         }
         model.recount_pods(model.devices.claimants_of(key));

@@ -4,6 +4,7 @@
 mod devices;
 mod placing;
 mod pods;
+mod volumes;
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
@@ -22,7 +23,7 @@ use crate::{
     Map, Name, Set,
     api::{AskPhase, ContainerAsk, Queue, ResourceType, keys, markers, to_time},
     queues::{Identity, QueueSpec, Submission, path},
-    scheduler::{Scheduler, WorkId},
+    scheduler::{PodUid, Scheduler},
 };
 
 #[derive(Default)]
@@ -32,19 +33,20 @@ pub struct Model {
     pub resource_types: BTreeMap<Name, ResourceType>,
     pub asks: BTreeMap<(Name, Name), ContainerAsk>,
     /// Each waiting pod, with the [`note_hash`] of the reason that it shows.
-    pub notes: BTreeMap<WorkId, u64>,
+    pub notes: BTreeMap<PodUid, u64>,
     /// Set when pods that we hold no record of may have become managed.
     pub(super) wants_relist: bool,
     own_namespace: Name,
     namespaces: Map<Name, NamespaceSettings>,
     /// Managed pods that never passed the webhook. Their queue is worked out from today's settings.
-    adopted: Set<WorkId>,
+    adopted: Set<PodUid>,
     placement_changed: bool,
     exempt: Vec<Name>,
     identities: Set<Arc<Identity>>,
     echo: Option<pods::Echo>,
     jobs: pods::Jobs,
     devices: devices::Devices,
+    volumes: volumes::Volumes,
     autoscalers: Set<String>,
 }
 
@@ -63,6 +65,8 @@ pub trait Tracked {
     /// Called before `put` for a change that comes from a watch, in order, and not from a list.
     fn watched(&self, _: &mut Model) {}
     fn delete(key: &Self::Key, model: &mut Model);
+    /// Called after each whole list.
+    fn listed(_: &mut Model) {}
 }
 
 impl Model {
@@ -77,7 +81,7 @@ impl Model {
         self.core.settle();
         if std::mem::take(&mut self.placement_changed) {
             let exempt = &self.core.tree().cluster.exempt;
-            self.wants_relist |= self.exempt != *exempt && self.core.works().next().is_some();
+            self.wants_relist |= self.exempt != *exempt && self.core.pods().len() > 0;
             self.exempt.clone_from(exempt);
             self.replace_adopted();
             self.core.settle();
@@ -307,23 +311,25 @@ impl Tracked for PartialObjectMeta<Namespace> {
     }
 
     fn put(self, model: &mut Model) {
-        let (name, managed) = (
-            self.key(),
-            markers::label(&self.metadata, keys::MANAGED) == Some("true"),
-        );
+        let name = self.key();
+        let managed = markers::label(&self.metadata, keys::MANAGED) == Some("true");
+        model
+            .core
+            .set_namespace(&name, Some(markers::to_labels(self.labels())));
         let settings = NamespaceSettings {
             managed,
             default_queue: markers::annotation(&self.metadata, keys::DEFAULT_QUEUE).map(Name::from),
         };
         let before = model.namespaces.remove(&name).unwrap_or_default();
         model.placement_changed |= before.default_queue != settings.default_queue;
-        model.wants_relist |=
-            before.managed != managed && model.core.works().any(|work| work.spec.namespace == name);
+        model.wants_relist |= before.managed != managed
+            && model.core.pods().any(|(_, pod)| pod.info.namespace == name);
         model.namespaces.insert(name, settings);
     }
 
     fn delete(name: &Name, model: &mut Model) {
         model.namespaces.remove(name);
+        model.core.set_namespace(name, None);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     api::{FieldError, Pod, from_time, keys, markers, parse_uid, schema::MAX_RESOURCES},
     queues::{Identity, PlacementError, ProxyUser, Submission},
     resources::Amounts,
-    scheduler::{Applicant, Cause, Demand, Reason, Tenancy, Work, WorkId},
+    scheduler::{Cause, Claims, Demand, PodInfo, PodUid, Reason, Request, Tenancy},
     time::Time,
 };
 
@@ -25,7 +25,7 @@ const SHORT_GRACE_SECONDS: i64 = 60;
 pub struct Creator {
     pub who: Identity,
     /// The pod to which the creator's token is bound.
-    pub from_pod: Option<WorkId>,
+    pub from_pod: Option<PodUid>,
     /// One of Kubernetes' workload controllers is creating it, and `who` is the submitter of the workload.
     pub by_controller: bool,
 }
@@ -133,43 +133,36 @@ impl Model {
     }
 
     /// The managed driver on whose behalf `creator` is creating `pod`, if there is one.
-    pub fn driver_of(&self, namespace: &str, pod: &Pod, creator: &Creator) -> Option<&Work> {
-        let owners = pod
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
+    pub fn driver_of(&self, namespace: &str, pod: &Pod, creator: &Creator) -> Option<&PodInfo> {
+        let owners = pod.metadata.owner_references.iter().flatten();
+        let owners = owners
             .filter(|owner| owner.kind == "Pod")
             .map(|owner| parse_uid(&owner.uid));
-        let of_app = pod
+        let named = creator.from_pod.into_iter().chain(owners);
+        let named = named.filter_map(|uid| self.core.find_pod(uid));
+        let apps = pod
             .app()
             .into_iter()
-            .flat_map(|app| self.core.apps_named(namespace, app))
-            .filter_map(crate::scheduler::App::driver);
+            .flat_map(|app| self.core.apps_named(namespace, app));
+        let of_app = apps.filter_map(|app| self.core.driver_of(app));
+
         let unnamed_by_proxy = self.proxy(&creator.who).is_some()
             && self.person(&creator.who, [&pod.metadata]) == creator.who;
-        creator
-            .from_pod
-            .into_iter()
-            .chain(owners)
+        named
             .chain(of_app)
-            .filter_map(|id| self.core.work(id))
-            .find(|work| {
-                let Some(driver) = work
-                    .spec
-                    .tenancy()
-                    .filter(|tenancy| tenancy.driver && work.spec.namespace == namespace)
-                else {
+            .map(|driver| &driver.info)
+            .find(|driver| {
+                let Some(tenancy) = driver.tenancy().filter(|tenancy| tenancy.driver) else {
                     return false;
                 };
-                let own_account =
-                    markers::service_account_identity(namespace, &driver.service_account).user
-                        == creator.who.user
-                        && !creator.by_controller
-                        && creator.from_pod.is_none_or(|from| from == work.spec.id);
-                own_account
-                    || (!pod.is_driver()
-                        && (driver.who.user == creator.who.user || unnamed_by_proxy))
+                let account =
+                    markers::service_account_identity(namespace, &tenancy.service_account);
+                let by_its_account = account.user == creator.who.user
+                    && !creator.by_controller
+                    && creator.from_pod.is_none_or(|from| from == driver.uid);
+                let by_its_user = tenancy.who.user == creator.who.user || unnamed_by_proxy;
+                driver.namespace == namespace
+                    && (by_its_account || (by_its_user && !pod.is_driver()))
             })
     }
 
@@ -177,7 +170,7 @@ impl Model {
         pod.check_markers()?;
         let driver = self
             .driver_of(namespace, pod, creator)
-            .and_then(|work| work.spec.tenancy());
+            .and_then(PodInfo::tenancy);
         let who = match driver {
             Some(driver) => Identity::clone(&driver.who),
             None if creator.by_controller => creator.who.clone(),
@@ -258,26 +251,31 @@ impl Model {
         Ok(Arc::new(pod.demand(request)))
     }
 
+    /// The claims that bear on when a pod that does not exist yet would start.
+    pub fn claims_of(&self, pod: &Pod) -> Claims {
+        let mut claims = Claims::default();
+        if self.volumes.are_known() {
+            claims.volumes.extend(pod.named_volume_claims());
+        }
+        claims
+    }
+
     /// `from_template` says that all of the pod's gang is made from the same template, unless it names a wider one.
-    pub fn applicant<'a>(
+    pub fn request<'a>(
         namespace: &'a str,
         pod: &Pod,
         tenancy: &'a Tenancy,
         demand: &'a Arc<Demand>,
         from_template: bool,
-    ) -> Applicant<'a> {
+    ) -> Request<'a> {
         let own_gang = pod.app() == pod.controller().map(|owner| owner.name.as_str());
-        let copies = tenancy
-            .gang
-            .as_ref()
-            .filter(|_| from_template && own_gang)
-            .map_or(1, |gang| gang.size);
-        Applicant {
-            namespace,
-            tenancy,
-            demand,
+        let copies = match &tenancy.gang {
+            Some(gang) if from_template && own_gang => gang.size,
+            _ => 1,
+        };
+        Request {
             copies,
-            continues: false,
+            ..Request::new(namespace, tenancy, demand)
         }
     }
 
@@ -305,14 +303,13 @@ impl Model {
     ) -> Option<(&Tenancy, Option<Time>)> {
         let ask = pod
             .label(keys::ASK)
-            .and_then(|name| self.core.ask(namespace, name))
-            .map(|ask| (&ask.tenancy, None));
+            .and_then(|name| self.core.ask_named(namespace, name))
+            .map(|ask| (&ask.info.tenancy, None));
         let apps = stamp
             .app
             .iter()
             .flat_map(|app| self.core.apps_named(namespace, app));
-        let live = apps
-            .filter_map(|app| Some((self.core.work(app.first()?)?.spec.tenancy()?, app.started)));
+        let live = apps.filter_map(|app| Some((self.core.tenancy_of(app)?, app.started)));
         let job = self
             .jobs
             .precedent(pod)

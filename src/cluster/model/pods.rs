@@ -12,14 +12,14 @@ use crate::{
     Map, Name,
     api::{Pod, id_of, keys, markers, to_time},
     queues::{Submission, path},
-    scheduler::{Role, Stage, Tenancy, WorkId, WorkSpec},
+    scheduler::{Claims, PodInfo, PodUid, Role, Stage, Tenancy},
     time::Time,
 };
 
 /// A Job may have no live pod between two of its pods. Those that have ended still say where it was accepted.
 #[derive(Default)]
 pub(super) struct Jobs {
-    by_pod: Map<WorkId, u128>,
+    by_pod: Map<PodUid, u128>,
     precedents: Map<u128, Precedent>,
 }
 
@@ -35,7 +35,7 @@ impl Jobs {
         self.precedents.get(&job_of(pod)?)
     }
 
-    fn note(&mut self, id: WorkId, pod: &Pod, tenancy: &Tenancy) {
+    fn note(&mut self, id: PodUid, pod: &Pod, tenancy: &Tenancy) {
         let Some(job) = self.by_pod.get(&id).copied().or_else(|| job_of(pod)) else {
             return;
         };
@@ -58,7 +58,7 @@ impl Jobs {
         }
     }
 
-    fn forget(&mut self, id: WorkId) {
+    fn forget(&mut self, id: PodUid) {
         let Some(job) = self.by_pod.remove(&id) else {
             return;
         };
@@ -86,15 +86,15 @@ pub fn note_hash(note: &str) -> u64 {
 
 /// A mark that a new leader is waiting to see on a pod.
 pub(super) struct Echo {
-    pod: WorkId,
+    pod: PodUid,
     epoch: String,
     shown: oneshot::Sender<()>,
 }
 
 impl Tracked for Pod {
-    type Key = WorkId;
+    type Key = PodUid;
 
-    fn key(&self) -> WorkId {
+    fn key(&self) -> PodUid {
         id_of(&self.metadata)
     }
 
@@ -110,7 +110,7 @@ impl Tracked for Pod {
         model.echo.take_if(marked).map(|echo| echo.shown.send(()));
     }
 
-    fn delete(id: &WorkId, model: &mut Model) {
+    fn delete(id: &PodUid, model: &mut Model) {
         model.drop_pod(*id);
         model.jobs.forget(*id);
         model.devices.forget_pod(*id);
@@ -119,7 +119,7 @@ impl Tracked for Pod {
 
 impl Model {
     /// Completes when the watch shows `pod` with the takeover of `epoch`.
-    pub fn expect_echo(&mut self, pod: WorkId, epoch: i32) -> oneshot::Receiver<()> {
+    pub fn expect_echo(&mut self, pod: PodUid, epoch: i32) -> oneshot::Receiver<()> {
         let (shown, receiver) = oneshot::channel();
         self.echo = Some(Echo {
             pod,
@@ -138,73 +138,80 @@ impl Model {
     }
 
     pub(super) fn put_pod(&mut self, pod: &Pod) {
-        let id = pod.key();
-        let role = self.role_of(id, pod);
+        let uid = pod.key();
+        let role = self.role_of(uid, pod);
         if let Role::Queued(tenancy) = &role {
-            self.jobs.note(id, pod, tenancy);
+            self.jobs.note(uid, pod, tenancy);
         }
-        if pod.has_ended() || (pod.spec.node_name.is_none() && !matches!(role, Role::Queued(_))) {
-            return self.drop_pod(id);
+        let is_queued = matches!(role, Role::Queued(_));
+        if pod.has_ended() || (pod.spec.node_name.is_none() && !is_queued) {
+            return self.drop_pod(uid);
         }
-        let (devices, uncounted) = self.claimed_by(pod);
-        let stage = match (pod.stage(), uncounted) {
-            (Stage::Waiting, Some(reason)) => Stage::Held(Box::new(reason)),
-            (stage, _) => stage,
-        };
-        let spec = WorkSpec {
-            id,
-            namespace: pod.namespace().into(),
-            name: pod.name().into(),
-            revision: pod
-                .metadata
-                .resource_version
-                .as_deref()
-                .unwrap_or_default()
-                .into(),
-            created: markers::submitted(&pod.metadata),
-            demand: Arc::new(pod.demand(pod.request().plus(&devices))),
-            role,
-            stage,
-            app_started: markers::time_in(&pod.metadata, keys::APP_STARTED),
-            gone_by: pod
-                .metadata
-                .deletion_timestamp
-                .as_ref()
-                .map(|time| to_time(time.0)),
-        };
-        if spec.is_waiting() {
-            self.notes.insert(
-                id,
-                note_hash(pod.annotation(keys::WAITING).unwrap_or_default()),
-            );
+        let info = self.info_of(pod, role);
+        if info.is_gated() {
+            let note = pod.annotation(keys::WAITING).unwrap_or_default();
+            self.notes.insert(uid, note_hash(note));
         } else {
-            self.notes.remove(&id);
+            self.notes.remove(&uid);
         }
-        self.core.update(spec);
+        self.core.update_pod(info);
     }
 
     /// Places adopted pods again, as a restart would.
     pub(super) fn replace_adopted(&mut self) {
-        let moved = self.adopted.iter().filter_map(|id| {
-            let spec = &self.core.work(*id)?.spec;
-            let tenancy = spec.tenancy()?;
-            let queue = self.adopted_queue(&spec.namespace, tenancy);
-            (queue != tenancy.queue).then(|| WorkSpec {
-                role: Role::Queued(Box::new(Tenancy {
-                    queue,
-                    ..tenancy.clone()
-                })),
-                ..spec.clone()
-            })
-        });
-        moved
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|spec| self.core.update(spec));
+        for uid in Vec::from_iter(self.adopted.iter().copied()) {
+            let Some(mut info) = self.core.find_pod(uid).map(|pod| pod.info.clone()) else {
+                continue;
+            };
+            if let Role::Queued(tenancy) = &mut info.role {
+                tenancy.queue = self.adopted_queue(&info.namespace, tenancy);
+            }
+            self.core.update_pod(info);
+        }
     }
 
-    fn drop_pod(&mut self, id: WorkId) {
-        self.core.remove(id);
+    fn info_of(&self, pod: &Pod, role: Role) -> PodInfo {
+        let metadata = &pod.metadata;
+        let devices = self.claimed_by(pod);
+        let mut claims = Claims {
+            volumes: Vec::new(),
+            shared_devices: devices.shared,
+        };
+        if self.volumes.are_known() {
+            claims.volumes.extend(
+                pod.named_volume_claims()
+                    .chain(pod.ephemeral_volume_claims()),
+            );
+        }
+        PodInfo {
+            uid: pod.key(),
+            namespace: pod.namespace().into(),
+            name: pod.name().into(),
+            revision: metadata
+                .resource_version
+                .as_deref()
+                .unwrap_or_default()
+                .into(),
+            created: markers::submitted(metadata),
+            labels: pod.labels(),
+            demand: Arc::new(pod.demand(pod.request().plus(&devices.own))),
+            claims: (claims != Claims::default()).then(|| Box::new(claims)),
+            role,
+            stage: match (pod.stage(), devices.problem) {
+                (Stage::Gated, Some(reason)) => Stage::Held(Box::new(reason)),
+                (stage, _) => stage,
+            },
+            nominated: pod.status.nominated_node_name.clone(),
+            app_started: markers::time_in(metadata, keys::APP_STARTED),
+            gone_by: metadata
+                .deletion_timestamp
+                .as_ref()
+                .map(|time| to_time(time.0)),
+        }
+    }
+
+    fn drop_pod(&mut self, id: PodUid) {
+        self.core.remove_pod(id);
         self.notes.remove(&id);
         self.adopted.remove(&id);
     }
@@ -213,7 +220,7 @@ impl Model {
         namespace == "kube-system" || namespace == self.own_namespace
     }
 
-    fn role_of(&mut self, id: WorkId, pod: &Pod) -> Role {
+    fn role_of(&mut self, id: PodUid, pod: &Pod) -> Role {
         let namespace = pod.namespace();
         let assigned = pod
             .annotation(keys::ASSIGNED_QUEUE)
@@ -225,7 +232,10 @@ impl Model {
                 return Role::Daemon;
             }
             if !wanted || self.is_exempt(namespace, pod) {
-                return Role::Unmanaged;
+                return match pod.spec.priority {
+                    Some(priority) if priority < 0 => Role::Placeholder(priority),
+                    _ => Role::Unmanaged,
+                };
             }
         }
         let recorded = markers::recorded_identity(&pod.metadata).filter(|_| assigned.is_some());

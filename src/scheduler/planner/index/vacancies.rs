@@ -1,0 +1,177 @@
+//! Matching freed room to the classes that lack nodes, when there may be thousands of those. Waking them all would cost
+//! a walk down the tree for each, only for the first to take the room.
+
+use std::collections::BTreeMap;
+
+use super::tree::{ClassKey, Inadmissible, Shortage, Tree};
+use crate::{
+    Map,
+    nodes::NodeId,
+    resources::Resource,
+    scheduler::{planner::Reservations, state::State},
+};
+
+/// The most classes that are woken at once, and the most reserved nodes that are offered in a tick.
+const FEW: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Vacancies {
+    /// Nodes with room for many classes, each with when that came free.
+    nodes: BTreeMap<NodeId, u64>,
+    /// When each node's labels, taints or size last changed. A class that was blocked before cannot know if it suits.
+    reregistered: Map<NodeId, u64>,
+    clock: u64,
+}
+
+/// A node's room, for the classes that were blocked before it came free.
+#[derive(Clone, Copy)]
+struct Vacancy<'a> {
+    node: NodeId,
+    freed: u64,
+    reregistered: u64,
+    /// These are left out of its room.
+    reservations: Option<&'a Reservations>,
+}
+
+impl Vacancies {
+    pub fn clock(&self) -> u64 {
+        self.clock
+    }
+
+    pub fn note_reregistered(&mut self, node: NodeId) {
+        self.clock += 1;
+        self.reregistered.insert(node, self.clock);
+    }
+
+    /// Wakes what fits on the node now or, if that is much, leaves it to [`Self::fill`].
+    pub fn room_freed(&mut self, state: &State, tree: &mut Tree, node: NodeId) {
+        self.clock += 1;
+        if !self.vacancy(node, self.clock, None).wake(state, tree, FEW) {
+            self.nodes.insert(node, self.clock);
+        }
+    }
+
+    /// Wakes all that fits in reserved room, which vacancies leave out, since some of it may have a right to that.
+    pub fn offer_reserved_room(&self, state: &State, reservations: &Reservations, tree: &mut Tree) {
+        let all = reservations.entries().map(|entry| &entry.reservation);
+        let nodes = all
+            .filter(|each| !each.is_preemption())
+            .flat_map(|each| each.nodes().iter());
+        let has_room = |node: &NodeId| {
+            self.vacancy(*node, u64::MAX, None)
+                .fitting(state, tree)
+                .next()
+                .is_some()
+        };
+        for node in Vec::from_iter(nodes.filter(has_room).take(FEW)) {
+            self.vacancy(node, u64::MAX, None)
+                .wake(state, tree, usize::MAX);
+        }
+    }
+
+    /// Wakes the class of the first line, in fair order, that could fill a vacancy. Many could, so the search is short.
+    pub fn fill(&mut self, state: &State, reservations: &Reservations, tree: &mut Tree) {
+        while let Some((&node, &freed)) = self.nodes.first_key_value() {
+            if self
+                .vacancy(node, freed, Some(reservations))
+                .wake(state, tree, FEW)
+            {
+                self.nodes.remove(&node);
+                continue;
+            }
+            let root = state.usages().root();
+            let partition = state.nodes()[node].partition;
+            let fills_any = |class: ClassKey| {
+                tree.inadmissible(root, partition, class)
+                    .is_some_and(|inadmissible| {
+                        let mut all = self
+                            .nodes
+                            .iter()
+                            .map(|(node, freed)| self.vacancy(*node, *freed, Some(reservations)));
+                        all.any(|vacancy| vacancy.suits(state, tree, class, inadmissible))
+                    })
+            };
+            let next = tree.search(state, partition, &fills_any);
+            return tree.activate(state, root, partition, next.into_iter().collect());
+        }
+    }
+
+    fn vacancy<'a>(
+        &self,
+        node: NodeId,
+        freed: u64,
+        reservations: Option<&'a Reservations>,
+    ) -> Vacancy<'a> {
+        Vacancy {
+            node,
+            freed,
+            reregistered: self.reregistered.get(&node).copied().unwrap_or(0),
+            reservations,
+        }
+    }
+}
+
+impl Vacancy<'_> {
+    /// Wakes the classes that could fill it, unless there are more than `most`. Returns whether it did.
+    fn wake(&self, state: &State, tree: &mut Tree, most: usize) -> bool {
+        let fitting: Vec<_> = self
+            .fitting(state, tree)
+            .take(most.saturating_add(1))
+            .collect();
+        if fitting.len() > most {
+            return false;
+        }
+        if let Some(partition) = state.nodes().partition_of(self.node) {
+            tree.activate(state, state.usages().root(), partition, fitting);
+        }
+        true
+    }
+
+    fn fitting(&self, state: &State, tree: &Tree) -> impl Iterator<Item = ClassKey> {
+        let root = state.usages().root();
+        let is_usable = state.nodes().usable.contains(self.node);
+        let partition = state.nodes().partition_of(self.node).filter(|_| is_usable);
+        partition.into_iter().flat_map(move |partition| {
+            let room = move |resource: &Resource| self.room(state, resource);
+            tree.lacking_within(root, partition, Shortage::NodeRoom, room)
+                .filter(move |class| {
+                    let inadmissible = tree.inadmissible(root, partition, *class);
+                    inadmissible
+                        .is_some_and(|inadmissible| self.suits(state, tree, *class, inadmissible))
+                })
+        })
+    }
+
+    fn suits(
+        &self,
+        state: &State,
+        tree: &Tree,
+        class: ClassKey,
+        inadmissible: &Inadmissible,
+    ) -> bool {
+        let may_use =
+            inadmissible.nodes.contains(self.node) || inadmissible.since < self.reregistered;
+        inadmissible.since < self.freed && may_use && {
+            let mut pod_sets = tree.class(class.class).pod_sets.iter();
+            pod_sets.any(|set| {
+                set.shape
+                    .request
+                    .copies_in(|resource| self.room(state, resource))
+                    > 0
+            })
+        }
+    }
+
+    fn room(&self, state: &State, resource: &Resource) -> u64 {
+        let free = state.nodes().room.get(self.node, resource);
+        let Some((reservations, partition)) =
+            self.reservations.zip(state.nodes().partition_of(self.node))
+        else {
+            return free;
+        };
+        let reserved = reservations.in_queue(state.usages().root(), partition);
+        reserved.fold(free, |free, each| {
+            free.saturating_sub(each.part_on(self.node, resource))
+        })
+    }
+}

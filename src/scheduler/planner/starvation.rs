@@ -1,0 +1,300 @@
+//! Reservations for large workloads, so that small ones cannot pass them for ever.
+//!
+//! One begins at the moment that its owner would be overtaken. Each queue has at most one for each resource, which
+//! bounds the room that stands idle.
+
+use std::time::Duration;
+
+use super::{
+    Reservations,
+    index::{LineId, PendingIndex},
+    reservations::Entry,
+};
+use crate::{
+    nodes::{NodeId, NodeSet},
+    resources::{Ratio, Resource},
+    scheduler::{
+        policy::{
+            self, Block, Candidate, Decision, Overlay, backfill, headroom,
+            placement::{self, Placement, Placer},
+        },
+        state::{QueueId, State},
+    },
+    time::Time,
+};
+
+/// How many of the oldest blocked classes to consider for a reservation.
+const CONTENDERS: usize = 3;
+/// A line that has not moved for this long gets a reservation even if fair order would never reach it.
+const STARVED_AFTER: Duration = Duration::from_mins(10);
+
+/// A workload that is about to start.
+pub(super) struct Passer<'a> {
+    pub line: LineId,
+    pub candidate: &'a Candidate,
+    pub placement: &'a Placement,
+}
+
+/// Reserves room for a workload ahead of the passer that lacks what the passer would take. Returns whether anything
+/// changed, in which case the passer must be judged again.
+pub(super) fn reserve_for_overtaken(
+    state: &State,
+    index: &mut PendingIndex,
+    reservations: &mut Reservations,
+    passer: &Passer,
+) -> bool {
+    let partition = passer.candidate.partition;
+    for &queue in &state.usages()[passer.candidate.queue].ancestors {
+        for (resource, _) in passer.candidate.class.charge.asked() {
+            if !index.has_blocked(queue, partition, resource)
+                || reservations.has_one_for(queue, partition, resource)
+            {
+                continue;
+            }
+            for (line, contender) in
+                index.longest_blocked(state, queue, partition, resource, CONTENDERS)
+            {
+                let wanted = Wanted {
+                    line,
+                    contender,
+                    queue,
+                    resource,
+                };
+                if may_reserve(reservations, &wanted.contender)
+                    && is_overtaken(state, index, &wanted, passer)
+                    && reserve(state, index, reservations, &wanted, passer)
+                {
+                    return true;
+                }
+            }
+        }
+    }
+    false
+}
+
+/// Trades a gang's reserved nodes for others that have cleared first, so that its room stands idle for less long.
+pub(super) fn follow_cleared_nodes(
+    state: &State,
+    reservations: &mut Reservations,
+    owner: &Candidate,
+) {
+    let Some(own) = reservations.of(owner).filter(|own| !own.is_preemption()) else {
+        return;
+    };
+    if own.nodes().len() < 2 {
+        return;
+    }
+    let overlay = others_of(state, reservations, owner);
+    let placer = Placer::now(state, &overlay, owner.partition);
+    let mut cleared = NodeSet::default();
+    for set in &owner.class.pod_sets {
+        let others = placer.reachable(&set.shape).without(own.nodes());
+        let with_room = state.nodes().room.holding(&set.shape.request, &others);
+        cleared = cleared.or(&with_room.take(set.count).collect());
+    }
+    drop(overlay);
+    if !cleared.is_empty() {
+        let among = cleared.or(own.nodes());
+        move_to_clearing(state, reservations, owner, &among, 0);
+    }
+}
+
+/// Ends the reservations that can no longer be met, and moves those whose nodes do not clear.
+pub(super) fn review(state: &State, reservations: &mut Reservations) {
+    let mut hopeless = Vec::new();
+    let mut stuck = Vec::new();
+    for entry in reservations.entries() {
+        let reservation = &entry.reservation;
+        if is_out_of_reach(state, entry)
+            || (reservation.is_preemption() && has_failed(state, entry))
+        {
+            hopeless.push(reservation.owner.clone());
+        } else if !reservation.is_preemption() && entry.review_at <= state.now() {
+            let parts = reservation.parts();
+            let full =
+                parts.filter(|(node, part)| placement::shortfall(state, part, *node) > Ratio::ZERO);
+            let full: NodeSet = full.map(|(node, _)| node).collect();
+            stuck.push((reservation.owner.clone(), full));
+        }
+    }
+    for owner in hopeless {
+        reservations.end(&owner);
+    }
+    for (owner, full) in stuck {
+        reservations.extend_patience(state, &owner);
+        if let Some(last) = full.iter().last() {
+            let among = state.nodes().usable.clone().without(&full);
+            move_to_clearing(state, reservations, &owner, &among, last + 1);
+        }
+    }
+    reservations.make_all_due();
+}
+
+/// A blocked workload, and the queue and resource in which it might get a reservation.
+struct Wanted<'a> {
+    line: LineId,
+    contender: Candidate,
+    queue: QueueId,
+    resource: &'a Resource,
+}
+
+/// A preemptor already has its room, and one reservation is enough for a workload that may borrow another partition.
+fn may_reserve(reservations: &Reservations, contender: &Candidate) -> bool {
+    let any = contender
+        .workload
+        .and_then(|workload| reservations.of_workload(workload));
+    any.is_none()
+        || reservations
+            .of(contender)
+            .is_some_and(|own| !own.is_preemption())
+}
+
+fn is_overtaken(state: &State, index: &PendingIndex, wanted: &Wanted, passer: &Passer) -> bool {
+    let contender = &wanted.contender;
+    if backfill::outranks(state, passer.candidate, contender) {
+        return false;
+    }
+    let is_older = contender.turn.is_older_than(&passer.candidate.turn);
+    if is_older && state.now().since(index.last_moved(wanted.line)) >= STARVED_AFTER {
+        return true;
+    }
+    let usages = state.usages();
+    let theirs = usages.apart(contender.queue, passer.candidate.queue).last();
+    let passers = usages.apart(passer.candidate.queue, contender.queue).last();
+    let (Some(&theirs), Some(&passers)) = (theirs, passers) else {
+        return index.is_ahead(wanted.line, passer.line);
+    };
+    let has_none = usages
+        .of(theirs, contender.partition)
+        .total
+        .used
+        .get(wanted.resource)
+        == 0;
+    index.need(state, theirs, contender) < index.need(state, passers, passer.candidate)
+        || (is_older && has_none)
+}
+
+/// Returns whether anything changed.
+fn reserve(
+    state: &State,
+    index: &mut PendingIndex,
+    reservations: &mut Reservations,
+    wanted: &Wanted,
+    passer: &Passer,
+) -> bool {
+    let Wanted {
+        contender, queue, ..
+    } = wanted;
+    let Decision::Blocked(block) = policy::decide(state, &Overlay::default(), contender) else {
+        return false;
+    };
+    match &block {
+        Block::Ceiling(exceeded) if exceeded.queue == *queue => {
+            reservations.reserve(state, contender, *queue, wanted.resource);
+        }
+        Block::Nodes(_) if *queue == state.usages().root() => {
+            let near = passer.placement.first().map_or(0, |first| first.node);
+            let Some(placement) =
+                to_clear(state, reservations, contender, &state.nodes().usable, near)
+            else {
+                return false;
+            };
+            reservations.reserve(state, contender, *queue, wanted.resource);
+            reservations.set_placement(contender, placement);
+        }
+        // It was blocked here before anyone found that it is blocked lower down as well.
+        Block::UserApps { .. } | Block::UserCap { .. } => {
+            index.block(state, wanted.line, contender, &block)
+        }
+        Block::Ceiling(exceeded) if state.usages()[exceeded.queue].ancestors.contains(queue) => {
+            index.block(state, wanted.line, contender, &block);
+        }
+        _ => return false,
+    }
+    true
+}
+
+fn move_to_clearing(
+    state: &State,
+    reservations: &mut Reservations,
+    owner: &Candidate,
+    among: &NodeSet,
+    near: NodeId,
+) {
+    if let Some(placement) = to_clear(state, reservations, owner, among, near) {
+        reservations.set_placement(owner, placement);
+    }
+}
+
+fn to_clear(
+    state: &State,
+    reservations: &Reservations,
+    owner: &Candidate,
+    among: &NodeSet,
+    near: NodeId,
+) -> Option<Placement> {
+    let overlay = others_of(state, reservations, owner);
+    placement::to_clear(
+        state,
+        &overlay,
+        owner.partition,
+        &owner.class.pod_sets,
+        among,
+        near,
+    )
+    .ok()
+}
+
+/// No room is reserved twice, whoever has the better right.
+fn others_of<'a>(state: &State, reservations: &'a Reservations, owner: &Candidate) -> Overlay<'a> {
+    let all = reservations.in_queue(state.usages().root(), owner.partition);
+    Overlay {
+        binding: all
+            .filter(|other| other.owner.workload != owner.workload)
+            .collect(),
+        ..Overlay::default()
+    }
+}
+
+/// Whether a node of it is lost or no longer takes its owner, or a ceiling has fallen below what its owner needs.
+fn is_out_of_reach(state: &State, entry: &Entry) -> bool {
+    let reservation = &entry.reservation;
+    let Candidate {
+        class, partition, ..
+    } = &reservation.owner;
+    let has_lost_node = reservation.parts().any(|(node, part)| {
+        state
+            .nodes()
+            .get(node)
+            .is_none_or(|node| !part.fits_in(&node.offer()))
+    });
+    let is_barred = !reservation.nodes().is_empty() && {
+        let reachable = placement::ever_reachable(state, *partition, &class.pod_sets);
+        !reservation.nodes().clone().without(&reachable).is_empty()
+    };
+    let is_above_ceiling = reservation.queues.iter().any(|queue| {
+        class.charge.iter().any(|(resource, amount)| {
+            let limit = headroom::limit(state, *queue, *partition, resource, 0);
+            limit.is_some_and(|limit| limit.amount < amount)
+        })
+    });
+    has_lost_node || is_barred || is_above_ceiling
+}
+
+/// Whether a preemptor has waited long enough for room that is not coming.
+fn has_failed(state: &State, entry: &Entry) -> bool {
+    let is_late = entry.review_at <= state.now();
+    let present = entry
+        .victims
+        .iter()
+        .filter_map(|id| state.pod(state.allocation(*id)?.pod?));
+    let mut present = present.peekable();
+    if present.peek().is_none() {
+        return is_late;
+    }
+    let is_due = |time: Time| time <= state.now();
+    present.any(|victim| match victim.overdue_at() {
+        Some(overdue) => is_due(overdue),
+        None => !victim.evicting || is_late,
+    })
+}

@@ -1,0 +1,127 @@
+//! Choosing nodes to reserve: those that should be the first to have room as their pods end.
+
+use std::time::Duration;
+
+use super::{Choice, Chooser, Horizon, Misfit, Placement, Placer, clashes_on};
+use crate::{
+    nodes::{NodeId, NodeSet, PartitionId},
+    resources::{Amounts, Ratio},
+    scheduler::{
+        policy::Overlay,
+        state::{PodSet, State},
+    },
+};
+
+/// How many nodes to look at, beyond two for each pod, and for how many of the closest to work out a time.
+const NODES_COMPARED: usize = 128;
+const NODES_TIMED: usize = 8;
+
+struct Clearing<'a> {
+    placer: &'a Placer<'a>,
+    among: &'a NodeSet,
+    near: NodeId,
+}
+
+/// A place for the pod sets on some of `among`, once the queued pods there have ended. In a large cluster only the
+/// nodes from `near` onwards are compared.
+pub fn to_clear(
+    state: &State,
+    overlay: &Overlay,
+    partition: PartitionId,
+    pod_sets: &[PodSet],
+    among: &NodeSet,
+    near: NodeId,
+) -> Result<Placement, Misfit> {
+    let placer = &Placer {
+        state,
+        overlay,
+        partition,
+        horizon: Horizon::AfterClearing,
+    };
+    placer.place(
+        pod_sets,
+        &mut Clearing {
+            placer,
+            among,
+            near,
+        },
+    )
+}
+
+/// The largest part of `request`, in any resource, that the node has no room for.
+pub fn shortfall(state: &State, request: &Amounts, node: NodeId) -> Ratio {
+    let missing = request.iter().map(|(resource, amount)| {
+        let room = state.nodes().room.get(node, resource);
+        Ratio::new(amount.saturating_sub(room), amount)
+    });
+    missing.max().unwrap_or(Ratio::ZERO)
+}
+
+impl Chooser for Clearing<'_> {
+    /// Takes one pod to a node, where little has to clear. The placer comes back for those that are left.
+    fn choose(&mut self, choice: &Choice, placement: &mut Placement) {
+        let state = self.placer.state;
+        let request = &choice.shape.request;
+        let allowed = choice.allowed.clone().and(self.among);
+        let large_enough = state.nodes().size.all_holding(request, &allowed);
+        let from_near = large_enough.iter().skip_while(|node| *node < self.near);
+        let before_near = large_enough.iter().take_while(|node| *node < self.near);
+        let able = from_near
+            .chain(before_near)
+            .filter(|node| self.could_hold(*node, choice));
+        let mut nodes: Vec<_> = able.take(2 * choice.wanted + NODES_COMPARED).collect();
+
+        let wanted_on = |node: NodeId| request.plus(choice.taken_on(node));
+        nodes.sort_by_cached_key(|node| shortfall(state, &wanted_on(*node), *node));
+        nodes.truncate(2 * choice.wanted + NODES_TIMED);
+        nodes.sort_by_cached_key(|node| time_to_clear(state, &wanted_on(*node), *node));
+        let chosen = nodes.into_iter().take(choice.wanted);
+        placement.extend(chosen.map(|node| choice.assign(node, 1)));
+    }
+}
+
+impl Clearing<'_> {
+    /// Whether one more pod would fit with no queued pod on the node.
+    fn could_hold(&self, node: NodeId, choice: &Choice) -> bool {
+        let Placer { state, overlay, .. } = self.placer;
+        let fits = choice.shape.request.iter().all(|(resource, amount)| {
+            let spoken_for =
+                overlay.reserved_on(node, resource) + choice.taken_on(node).get(resource);
+            amount.saturating_add(spoken_for) <= state.nodes()[node].offer_of(resource)
+        });
+        fits && clashes_on(state, choice.shape, node).all(|(_, other)| other.payer.is_some())
+    }
+}
+
+/// How long until the node should have room for `wanted`. A pod is expected to run on for as long as it has run.
+fn time_to_clear(state: &State, wanted: &Amounts, node: NodeId) -> Duration {
+    let queued = state
+        .allocations_on(node)
+        .filter(|(_, each)| each.payer.is_some());
+    let mut by_end: Vec<_> = queued
+        .map(|(_, each)| {
+            let left = if each.terminating {
+                Duration::ZERO
+            } else {
+                state.now().since(each.since)
+            };
+            (left, each.request())
+        })
+        .collect();
+    by_end.sort_by_key(|(left, _)| *left);
+
+    let mut taken = state.nodes()[node].taken().plus(wanted);
+    let allocatable = &state.nodes()[node].spec.allocatable;
+    let mut time = Duration::ZERO;
+    for (left, request) in by_end {
+        if wanted
+            .iter()
+            .all(|(resource, _)| taken.get(resource) <= allocatable.get(resource))
+        {
+            break;
+        }
+        taken -= request;
+        time = left;
+    }
+    time
+}

@@ -1,0 +1,570 @@
+//! A pod from its first sight to its end: how its object, and the leader's decisions, move it from state to state.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    Allocation, AllocationId, Change, Claims, Demand, FullName, Hold, Pod, PodId, PodInfo,
+    PodState, PodUid, Role, Shape, Sign, Stage, State, Volume, Workload, asks::ASK_GRACE,
+    claims::Use, gang::GangKey, shape::Context,
+};
+use crate::{
+    Name,
+    nodes::{Health, Labels, Load, NodeId, PartitionId, Presence},
+    time::Time,
+};
+
+/// How long past its grace period a pod may stay before we stop counting on it to go.
+const OVERDUE_AFTER: Duration = Duration::from_secs(10);
+
+/// Where an admitted pod is to go.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub pod: PodId,
+    pub node: Option<NodeId>,
+    /// The empty slot that it takes the place of.
+    pub slot: Option<AllocationId>,
+}
+
+impl Pod {
+    /// When it will have outstayed its grace period, if it is being deleted.
+    pub fn overdue_at(&self) -> Option<Time> {
+        Some(self.info.gone_by? + OVERDUE_AFTER)
+    }
+}
+
+impl State {
+    /// Records a pod as it is now. Pods that have ended go to [`Self::remove_pod`].
+    pub fn update_pod(&mut self, info: PodInfo) {
+        match self.pod_id(info.uid) {
+            Some(id) => self.revise(id, info),
+            None => self.insert(info, false),
+        }
+        self.refresh_stale();
+    }
+
+    pub fn remove_pod(&mut self, uid: PodUid) {
+        if let Some(id) = self.pod_id(uid) {
+            self.remove(id, true);
+            self.refresh_stale();
+        }
+    }
+
+    /// `None` is a claim that does not exist.
+    pub fn set_volume(&mut self, claim: &FullName, volume: Option<Volume>) {
+        let users = self.claims.set_volume(claim, volume);
+        self.stale_pods.extend(users);
+    }
+
+    pub fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
+        if self.selectors.set_namespace(name, labels) {
+            let inside = self
+                .pods
+                .iter()
+                .filter(|(_, pod)| pod.info.namespace == *name);
+            self.stale_pods.extend(inside.map(|(id, _)| id));
+        }
+    }
+
+    /// Charges waiting pods, whose gates the caller goes on to lift.
+    pub fn start_pods(&mut self, partition: PartitionId, starts: &[Start]) {
+        for start in starts {
+            self.change_pod(start.pod, |state| {
+                let allocation = Allocation {
+                    node: start.node,
+                    partition,
+                    ..state.new_allocation(start.pod)
+                };
+                let own = state.allocate(allocation);
+                state.pods[start.pod].state = PodState::Releasing(own);
+                if let Some(slot) = start.slot {
+                    state.fill_slot(slot, own);
+                }
+            });
+        }
+        self.refresh_stale();
+    }
+
+    /// Refunds a pod whose gate is still there, and puts it back in line or under `hold`. It also ends a hold of that
+    /// kind. No write of its release may still be able to land.
+    pub fn take_back(&mut self, id: PodId, hold: Option<Hold>) {
+        let revocable =
+            |pod: &Pod| matches!(pod.state, PodState::Releasing(_)) || pod.state.is_held_back();
+        if self.pod(id).is_some_and(revocable) {
+            self.change_pod(id, |state| {
+                state.free(id);
+                if let Some(hold) = hold {
+                    state.pods[id].state = PodState::Held(Box::new(hold));
+                }
+            });
+            self.stale_pods.insert(id);
+            self.refresh_stale();
+        }
+    }
+
+    /// Records that we have asked for a pod to go, or that it is staying after all.
+    pub fn set_evicting(&mut self, id: PodId, evicting: bool) {
+        if self.pod(id).is_some_and(|pod| pod.evicting != evicting) {
+            self.refresh(id, |pod| pod.evicting = evicting);
+            self.refresh_stale();
+        }
+    }
+
+    /// Forgets every decision that no object shows to have taken effect.
+    pub fn forget_decisions(&mut self) {
+        for id in Vec::from_iter(self.pods.keys()) {
+            self.take_back(id, None);
+            self.set_evicting(id, false);
+        }
+        self.reload_asks(true);
+    }
+
+    /// The shape of a pod that does not exist yet. It has no rules about the pods that its selectors pick.
+    pub fn shape_of_request(
+        &self,
+        namespace: &str,
+        demand: &Arc<Demand>,
+        claims: Option<&Claims>,
+    ) -> Shape {
+        let mut context = Context::default();
+        if let Some(claims) = claims {
+            self.claims
+                .describe(None, &namespace.into(), claims, &mut context);
+        }
+        Shape::new(demand, &context, self.types(), None)
+    }
+
+    /// The first volume for which a pod with these claims would be held.
+    pub fn volume_hold(&self, namespace: &str, claims: &Claims) -> Option<Hold> {
+        self.claims.hold(&namespace.into(), claims)
+    }
+
+    pub(super) fn intern(&mut self, demand: &Arc<Demand>, context: Context) -> Shape {
+        let types = &self.settings.types;
+        self.shapes.intern(demand, context, types, &self.selectors)
+    }
+
+    pub(super) fn refresh_stale(&mut self) {
+        loop {
+            if let Some(id) = self.stale_pods.pop_first() {
+                if self.pods.contains_key(id) {
+                    self.refresh(id, |_| {});
+                }
+            } else if let Some(ask) = self.asks.unmatched.pop_first() {
+                self.match_slotless(&ask);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Takes the pod out of every count that depends on its state, runs `change`, and enters it again.
+    pub(super) fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut State)) {
+        self.enroll(id, Sign::Minus);
+        change(self);
+        self.enroll(id, Sign::Plus);
+        self.announce(id, false);
+    }
+
+    fn insert(&mut self, mut info: PodInfo, evicting: bool) {
+        let tree = &self.settings.tree;
+        let tenancy = info.tenancy();
+        let app = tenancy.map(|each| {
+            self.apps
+                .open(&info.namespace, each, &mut self.usages, tree)
+        });
+        let gang = tenancy.and_then(|tenancy| GangKey::of(&info.namespace, tenancy));
+        let shape = self.shapes.blank.clone();
+        let uid = info.uid;
+        let id = self.pods.insert_with_key(|id| {
+            self.selectors.add_pod(id, &mut info.labels);
+            self.claims.enter_volumes(id, &info, Sign::Plus);
+            Pod {
+                info,
+                state: PodState::Waiting,
+                shape,
+                app,
+                workload: None,
+                evicting,
+            }
+        });
+        self.pods_by_uid.insert(uid, id);
+        if let Some(app) = app {
+            self.pods[id].workload = Some(self.join_workload(id, gang));
+            let pod = &self.pods[id];
+            self.apps[app]
+                .pods
+                .enter((pod.info.created, id), Sign::Plus);
+            if pod.is_driver() {
+                self.apps[app].driver = Some(id);
+            }
+            self.log.push(Change::App(app));
+        }
+        self.derive(id);
+        self.enroll(id, Sign::Plus);
+        self.announce(id, false);
+    }
+
+    fn join_workload(&mut self, id: PodId, gang: Option<GangKey>) -> super::WorkloadId {
+        let Some(key) = gang else {
+            return self.workloads.insert(Workload::Pod(id));
+        };
+        let new_gang = || self.workloads.insert(Workload::Gang(Box::default()));
+        let workload = *self.gangs.entry(key).or_insert_with(new_gang);
+        if let Workload::Gang(gang) = &mut self.workloads[workload] {
+            gang.members += 1;
+        }
+        workload
+    }
+
+    /// `ended` is false if the pod is about to be entered again, as after a move to another queue.
+    fn remove(&mut self, id: PodId, ended: bool) {
+        self.enroll(id, Sign::Minus);
+        self.announce(id, ended);
+        self.free(id);
+        let Some(pod) = self.pods.remove(id) else {
+            return;
+        };
+        self.pods_by_uid.remove(&pod.info.uid);
+        self.selectors.remove_pod(id, &pod.info.labels);
+        self.claims.enter_volumes(id, &pod.info, Sign::Minus);
+        self.stale_pods.extend(self.claims.note_use(id, &pod, None));
+        if let (Some(app), Some(workload)) = (pod.app, pod.workload) {
+            self.leave_workload(workload, &pod.info);
+            self.apps[app]
+                .pods
+                .enter((pod.info.created, id), Sign::Minus);
+            self.apps[app].driver.take_if(|driver| *driver == id);
+            self.apps.close_if_empty(app, &mut self.usages);
+            self.log.push(Change::Workload(workload));
+            self.log.push(Change::App(app));
+        }
+    }
+
+    fn leave_workload(&mut self, id: super::WorkloadId, info: &PodInfo) {
+        if let Workload::Gang(gang) = &mut self.workloads[id] {
+            gang.members -= 1;
+            if gang.members > 0 {
+                return;
+            }
+        }
+        self.workloads.remove(id);
+        if let Some(key) = info
+            .tenancy()
+            .and_then(|each| GangKey::of(&info.namespace, each))
+        {
+            self.gangs.remove(&key);
+        }
+    }
+
+    fn revise(&mut self, id: PodId, info: PodInfo) {
+        let pod = &mut self.pods[id];
+        let releasing = matches!(pod.state, PodState::Releasing(_));
+        // Our write names this version, so it may land yet.
+        if releasing && pod.info.revision == info.revision {
+            return;
+        }
+        pod.info.revision = info.revision.clone();
+        let old = &pod.info;
+        if *old == info {
+            if releasing || info.nominated.is_some() {
+                self.log.push(Change::Pod(id));
+            }
+            return;
+        }
+        let is_same_tenant = old.role == info.role
+            && old.created == info.created
+            && old.claims == info.claims
+            && old.demand.request == info.demand.request;
+        let spoils_release =
+            releasing && info.is_gated() && (old.stage != info.stage || old.demand != info.demand);
+        if !is_same_tenant || spoils_release {
+            let evicting = pod.evicting;
+            self.remove(id, false);
+            return self.insert(info, evicting);
+        }
+        let mut info = info;
+        if old.labels == info.labels {
+            info.labels = std::mem::take(&mut pod.info.labels);
+        } else {
+            self.selectors.remove_pod(id, &old.labels);
+            self.selectors.add_pod(id, &mut info.labels);
+        }
+        self.follow_nomination(id, &info);
+        self.refresh(id, |pod| pod.info = info);
+    }
+
+    /// When kube-scheduler evicts for a pod, it nominates the node that it is clearing, and the plan follows.
+    fn follow_nomination(&mut self, id: PodId, info: &PodInfo) {
+        let pod = &self.pods[id];
+        let is_new = info.nominated != pod.info.nominated && !info.is_gated();
+        let node = info
+            .nominated
+            .as_ref()
+            .and_then(|name| self.nodes.find(name));
+        if let Some(own) = pod.state.allocation().filter(|_| is_new && node.is_some()) {
+            self.replan(own, node);
+        }
+    }
+
+    fn refresh(&mut self, id: PodId, edit: impl FnOnce(&mut Pod)) {
+        self.change_pod(id, |state| {
+            edit(&mut state.pods[id]);
+            state.derive(id);
+        });
+    }
+
+    /// Works out the pod's shape, state and allocation from its object and the objects that it names.
+    fn derive(&mut self, id: PodId) {
+        let shape = self.current_shape(id);
+        let pod = &mut self.pods[id];
+        pod.info.demand = shape.demand.clone();
+        pod.shape = shape;
+        self.set_timers(id);
+        self.note_app_start(id);
+
+        let pod = &self.pods[id];
+        let state = match (&pod.info.stage, &pod.state) {
+            (Stage::Gated | Stage::Held(_), PodState::Releasing(_)) => {
+                PodState::Releasing(self.update_allocation(id))
+            }
+            (Stage::Gated, held) if held.is_held_back() => return,
+            (Stage::Gated | Stage::Held(_), _) => {
+                let hold = self.hold_of(&pod.info);
+                self.free(id);
+                hold.map_or(PodState::Waiting, |hold| PodState::Held(Box::new(hold)))
+            }
+            // The condition outlasts a later attempt that has found a node and is waiting for a volume.
+            (Stage::Released { unschedulable, .. }, _)
+                if *unschedulable && !self.claims.is_provisioning(&pod.info) =>
+            {
+                PodState::Unschedulable(self.update_allocation(id))
+            }
+            (Stage::Released { .. }, _) => PodState::Binding(self.update_allocation(id)),
+            (Stage::Bound { .. }, _) if self.is_lost(pod) => {
+                PodState::Lost(self.update_allocation(id))
+            }
+            (Stage::Bound { .. }, before) => {
+                if !matches!(before, PodState::Bound(_))
+                    && let Some(Workload::Gang(gang)) =
+                        pod.workload.map(|workload| &mut self.workloads[workload])
+                {
+                    gang.last_bound = Some(self.now);
+                }
+                PodState::Bound(self.update_allocation(id))
+            }
+        };
+        self.pods[id].state = state;
+    }
+
+    fn current_shape(&mut self, id: PodId) -> Shape {
+        let info = &self.pods[id].info;
+        for rule in &info.demand.peer_rules {
+            let newly_picked = self.selectors.register(rule, &self.pods);
+            self.stale_pods.extend(newly_picked);
+        }
+        let tenancy = info.tenancy();
+        let mut context = Context {
+            selected_by: self.selectors.picking(info),
+            driver: tenancy.is_some_and(|tenancy| tenancy.driver),
+            ask: tenancy.and_then(|tenancy| tenancy.ask.clone()),
+            ..Context::default()
+        };
+        if let Some(claims) = &info.claims {
+            self.claims
+                .describe(Some(id), &info.namespace, claims, &mut context);
+        }
+        if matches!(info.stage, Stage::Bound { .. }) {
+            context.volume_reach.clear();
+        }
+        let demand = info.demand.clone();
+        self.intern(&demand, context)
+    }
+
+    fn set_timers(&mut self, id: PodId) {
+        let pod = &self.pods[id];
+        let awaits_ask = pod.shape.ask.is_some() && pod.info.is_gated();
+        let ask_due = awaits_ask.then(|| pod.info.created + ASK_GRACE);
+        for due in [ask_due, pod.overdue_at()].into_iter().flatten() {
+            if due > self.now && pod.app.is_some() {
+                self.pod_timers.insert((due, id));
+            }
+        }
+    }
+
+    fn note_app_start(&mut self, id: PodId) {
+        let pod = &self.pods[id];
+        let running_since = match pod.info.stage {
+            Stage::Bound { since, .. } => since,
+            _ => None,
+        };
+        if let Some((app, started)) = pod.app.zip(pod.info.app_started.or(running_since))
+            && self.apps.note_start(app, started, &mut self.usages)
+        {
+            self.log.push(Change::App(app));
+        }
+    }
+
+    fn hold_of(&self, info: &PodInfo) -> Option<Hold> {
+        if let Stage::Held(reason) = &info.stage {
+            return Some(Hold::Outside(reason.as_ref().clone()));
+        }
+        if info.tenancy().is_some_and(|tenancy| tenancy.killed) {
+            return Some(Hold::Killed);
+        }
+        self.claims.hold(&info.namespace, info.claims.as_ref()?)
+    }
+
+    /// No kubelet will confirm the end of such a pod, so it would be charged until someone deleted it by force.
+    fn is_lost(&self, pod: &Pod) -> bool {
+        let Stage::Bound { node, .. } = &pod.info.stage else {
+            return false;
+        };
+        let is_ready = |id: NodeId| {
+            let node = &self.nodes[id];
+            node.presence == Presence::Present && node.spec.health != Health::NotReady
+        };
+        pod.overdue_at().is_some_and(|overdue| overdue <= self.now)
+            && pod.app.is_some()
+            && !self.nodes.find(node).is_some_and(is_ready)
+    }
+
+    /// An allocation for the pod that has no node yet.
+    fn new_allocation(&self, id: PodId) -> Allocation {
+        let pod = &self.pods[id];
+        let payer = pod.app.zip(pod.info.tenancy());
+        Allocation {
+            shape: pod.shape.clone(),
+            pod: Some(id),
+            slot: None,
+            node: None,
+            load: Load::Planned,
+            partition: PartitionId::default(),
+            payer: payer.map(|(app, tenancy)| self.payer(app, tenancy)),
+            terminating: pod.is_terminating(),
+            since: self.now,
+            expires: None,
+        }
+    }
+
+    /// Makes the pod's allocation agree with its object, and gives it one if it has none.
+    fn update_allocation(&mut self, id: PodId) -> AllocationId {
+        let own = self.pods[id].state.allocation();
+        let mut allocation = self.new_allocation(id);
+        if let Some(old) = own.map(|own| &self.allocations[own]) {
+            allocation.slot.clone_from(&old.slot);
+            allocation.node = old.node;
+            allocation.partition = old.partition;
+            allocation.since = old.since;
+        }
+        let pod = &self.pods[id];
+        match &pod.info.stage {
+            Stage::Bound { node, since } => {
+                allocation.load = match pod.info.role {
+                    Role::Queued(_) => Load::Bound,
+                    Role::Unmanaged => Load::Unmanaged,
+                    Role::Placeholder(priority) => Load::Placeholder(priority),
+                    Role::Daemon => Load::Daemon,
+                };
+                allocation.since = since.unwrap_or(allocation.since);
+                allocation.node = Some(self.nodes.slot(node));
+            }
+            Stage::Released { partition, .. } if own.is_none() => {
+                let partition = partition
+                    .as_ref()
+                    .and_then(|name| self.nodes.partition_named(name));
+                allocation.partition = partition.unwrap_or_default();
+                allocation.node = pod
+                    .info
+                    .nominated
+                    .as_ref()
+                    .and_then(|name| self.nodes.find(name));
+            }
+            _ => {}
+        }
+        if allocation.load != Load::Planned {
+            let by_node = allocation
+                .node
+                .and_then(|node| self.nodes.partition_of(node));
+            allocation.partition = by_node.unwrap_or(allocation.partition);
+        }
+        if self.is_lost(pod) {
+            allocation.load = Load::Unmanaged;
+            allocation.payer = None;
+            allocation.slot = None;
+            if let Some(own) = own {
+                self.vacate_slot(own, self.pods[id].evicting);
+            }
+        }
+        if let Some(own) = own {
+            self.amend(own, allocation);
+            return own;
+        }
+        let is_adopted = allocation.load == Load::Planned;
+        let own = self.allocate(allocation);
+        if is_adopted {
+            self.allocations.adopted.insert(own);
+        }
+        own
+    }
+
+    /// Gives the pod's room back, if it has any.
+    fn free(&mut self, id: PodId) {
+        let pod = &mut self.pods[id];
+        let evicted = pod.evicting;
+        if let Some(own) = std::mem::replace(&mut pod.state, PodState::Waiting).allocation() {
+            self.vacate_slot(own, evicted);
+            self.deallocate(own);
+        }
+    }
+
+    /// Enters the pod in, or takes it out of, the counts of its queue, application, gang and ask.
+    fn enroll(&mut self, id: PodId, sign: Sign) {
+        let pod = &self.pods[id];
+        let (Some(app), Some(workload)) = (pod.app, pod.workload) else {
+            return;
+        };
+        if let Workload::Gang(gang) = &mut self.workloads[workload] {
+            gang.enter(id, pod, sign);
+        } else if pod.is_waiting() && pod.is_driver() {
+            sign.count(&mut self.apps[app].waiting_drivers);
+            self.log.push(Change::App(app));
+        }
+        if pod.is_waiting() {
+            let app = &self.apps[app];
+            self.usages
+                .enter_pending(app.queue, &app.user, &pod.shape, 1, sign);
+            self.usages
+                .upward(app.queue, |usage| sign.count(&mut usage.waiting_pods));
+        }
+        if pod.shape.ask.is_some() {
+            let allocation = pod.state.allocation().map(|own| &self.allocations[own]);
+            let has_slot = allocation.is_some_and(|own| own.slot.is_some());
+            self.asks.enter(id, pod, has_slot, sign);
+        }
+        if pod.is_waiting() || matches!(self.workloads[workload], Workload::Gang(_)) {
+            self.log.push(Change::Workload(workload));
+        }
+    }
+
+    /// Tells the pod's gang, its shared claims and the log that it has changed, or has `ended`.
+    fn announce(&mut self, id: PodId, ended: bool) {
+        let pod = &self.pods[id];
+        let mut claim_use = (!pod.is_waiting()).then_some(Use::Holding);
+        if let Some(workload) = pod.workload
+            && let Workload::Gang(gang) = &mut self.workloads[workload]
+        {
+            if gang.review(pod, ended) {
+                let claiming = gang
+                    .waiting_pods()
+                    .filter(|id| self.pods[*id].info.claims.is_some());
+                self.stale_pods.extend(claiming);
+            }
+            if pod.state == PodState::Waiting && !gang.has_started() {
+                claim_use = Some(Use::Waiting(workload, pod.turn()));
+            }
+        }
+        self.stale_pods
+            .extend(self.claims.note_use(id, pod, claim_use));
+        self.log.push(Change::Pod(id));
+    }
+}

@@ -199,6 +199,12 @@ spec:
                         description: 'The ceiling, per resource: a percentage of the parent''s ceiling, or a quantity. The key `default` covers every resource that is not named; left out, it is 100%.'
                         maxProperties: 64
                         type: object
+                      nodeChoice:
+                        description: 'Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited. Default: pack all but the replicas of a service that needs no GPU.'
+                        enum:
+                        - Pack
+                        - Spread
+                        type: string
                       ordering:
                         description: 'The order of its applications: Fifo (the default), or Fair, which serves the smallest dominant share first. Inherited.'
                         enum:
@@ -538,6 +544,12 @@ spec:
                 description: 'The ceiling, per resource: a percentage of the parent''s ceiling, or a quantity. The key `default` covers every resource that is not named; left out, it is 100%.'
                 maxProperties: 64
                 type: object
+              nodeChoice:
+                description: 'Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited. Default: pack all but the replicas of a service that needs no GPU.'
+                enum:
+                - Pack
+                - Spread
+                type: string
               ordering:
                 description: 'The order of its applications: Fifo (the default), or Fair, which serves the smallest dominant share first. Inherited.'
                 enum:

@@ -466,6 +466,12 @@ spec:
                         description: 'The ceiling, per resource: a percentage of the parent''s ceiling, or a quantity. The key `default` covers every resource that is not named; left out, it is 100%.'
                         maxProperties: 64
                         type: object
+                      nodeChoice:
+                        description: 'Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited. Default: pack all but the replicas of a service that needs no GPU.'
+                        enum:
+                        - Pack
+                        - Spread
+                        type: string
                       ordering:
                         description: 'The order of its applications: Fifo (the default), or Fair, which serves the smallest dominant share first. Inherited.'
                         enum:
@@ -805,6 +811,12 @@ spec:
                 description: 'The ceiling, per resource: a percentage of the parent''s ceiling, or a quantity. The key `default` covers every resource that is not named; left out, it is 100%.'
                 maxProperties: 64
                 type: object
+              nodeChoice:
+                description: 'Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited. Default: pack all but the replicas of a service that needs no GPU.'
+                enum:
+                - Pack
+                - Spread
+                type: string
               ordering:
                 description: 'The order of its applications: Fifo (the default), or Fair, which serves the smallest dominant share first. Inherited.'
                 enum:
@@ -1200,6 +1212,16 @@ rules:
   - pods
   - nodes
   - namespaces
+  - persistentvolumeclaims
+  - persistentvolumes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
   verbs:
   - get
   - list
@@ -1281,8 +1303,14 @@ rules:
   - ''
   resources:
   - pods
+  - pods/status
   verbs:
   - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
   - delete
 - apiGroups:
   - ''

@@ -66,7 +66,10 @@ fn any_text_is_a_quantity_or_an_error_and_an_amount_reads_back_as_it_was_spelled
 fn pod() -> Value {
     let resources =
         json!({"requests": {"cpu": "1", "yarn.io/gpu": "1"}, "limits": {"memory": "1Gi"}});
-    let container = json!({"name": "main", "resources": resources, "restartPolicy": "Always", "ports": [{"hostPort": 0}]});
+    let container = json!({"name": "main", "resources": resources, "restartPolicy": "Always", "ports": [{"hostPort": 80}]});
+    let selector = json!({"matchLabels": {"spark-role": "executor"}, "matchExpressions": [{"key": "k", "operator": "NotIn", "values": ["v"]}]});
+    let peers = json!([{"labelSelector": selector, "topologyKey": "pool", "namespaceSelector": {}, "matchLabelKeys": ["spark-role"]}]);
+    let peers = json!({"requiredDuringSchedulingIgnoredDuringExecution": peers});
     let term = json!({"matchExpressions": [{"key": "pool", "operator": "Gt", "values": ["0"]}]});
     json!({
         "metadata": {
@@ -79,9 +82,11 @@ fn pod() -> Value {
         "spec": {
             "containers": [container], "initContainers": [container], "overhead": {"cpu": "1m"}, "resources": resources, "priority": 1,
             "schedulingGates": [{"name": "yarnq.io/admission"}], "nodeSelector": {"pool": "1"}, "tolerations": [{"operator": "Exists"}],
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}},
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}, "podAffinity": peers, "podAntiAffinity": peers},
+            "topologySpreadConstraints": [{"labelSelector": selector, "topologyKey": "pool", "maxSkew": 1, "minDomains": 2, "whenUnsatisfiable": "DoNotSchedule"}],
+            "volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "a"}}, {"name": "b", "ephemeral": {}}],
         },
-        "status": {"containerStatuses": [container], "conditions": [{"type": "PodResizePending", "reason": "Infeasible"}]},
+        "status": {"nominatedNodeName": "n", "containerStatuses": [container], "conditions": [{"type": "PodResizePending", "reason": "Infeasible"}]},
     })
 }
 

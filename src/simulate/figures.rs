@@ -84,7 +84,8 @@ impl Figures {
         let idle = idle_cluster(setup, outcomes).core;
         let samples = samples(&trace.jobs, outcomes, &idle, &resource);
         let capacity = idle
-            .usages().guarantee_of(path::ROOT)
+            .usages()
+            .guarantee_of(path::ROOT)
             .get(idle.types().canonical(&resource));
         let count =
             |wanted: fn(&Fate) -> bool| outcomes.iter().filter(|each| wanted(&each.fate)).count();

@@ -8,7 +8,7 @@ use yarnq::{
     scheduler::Cause,
 };
 
-use crate::simulation::*;
+use crate::{fixtures::*, simulation::*};
 
 /// Runs `check` on the input, the expected answer and the number of each case of `kind`.
 fn each(kind: &str, count: usize, check: impl Fn(&Value, &Value, u32)) {
@@ -54,12 +54,8 @@ fn the_clusters_maximum_allocation() {
         let nodes = items(&input["nodes"])
             .enumerate()
             .map(|(index, each)| node(&index.to_string(), &size(each)));
-        let core = Simulation::new(
-            0,
-            nodes,
-            &[("root", &format!("maxAllocation: {}", input["configured"]))],
-        )
-        .core;
+        let root = format!("maxAllocation: {}", input["configured"]);
+        let core = &Simulation::new(0, nodes, &[("root", &root)]).core;
         assert_eq!(
             core.queue_view("root").unwrap().total.max_allocation,
             amounts(&size(&expected["maximum"])),
@@ -124,14 +120,10 @@ fn normalizing_never_shrinks() {
 #[test]
 fn an_ask_is_validated() {
     each("validate_ask", 4, |input, expected, id| {
-        let core = Simulation::new(
-            0,
-            [],
-            &[("root", &format!("maxAllocation: {}", input["maximum"]))],
-        )
-        .core;
+        let root = format!("maxAllocation: {}", input["maximum"]);
+        let core = &Simulation::new(0, [], &[("root", &root)]).core;
         let refusal = core
-            .admit(&job("root", &size(&input["ask"])).applicant())
+            .admit(&job("root", &size(&input["ask"])).request())
             .err();
         assert_eq!(refusal.is_none(), expected["valid"], "{id}");
         assert!(
@@ -251,9 +243,8 @@ fn the_order_of_queues() {
         simulation.set_node(labelled(node("narrow", "cpu=1"), "k", "v"));
         simulation.run(10);
         let order: Value = simulation
-            .finished
-            .iter()
-            .map(|pod| &pod.job.tenancy.queue["root.".len()..])
+            .finished()
+            .map(|pod| &tenancy(pod).queue["root.".len()..])
             .collect();
         assert_eq!(order, expected["order"], "{id}");
     });

@@ -1,8 +1,11 @@
 //! Under endless demand, shares settle where they should and no room idles.
 
-use yarnq::resources::{Amounts, Ratio};
+use yarnq::{
+    resources::{Amounts, Ratio},
+    simulate::Pod,
+};
 
-use crate::simulation::*;
+use crate::{fixtures::*, simulation::*};
 
 /// One node, since on several the scraps that only small pods can use are nobody's entitlement.
 const CLUSTER: &str = "cpu=96 memory=384Gi gpu=16";
@@ -20,20 +23,16 @@ fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: 
     let mut sums = vec![0; tenants.len()];
     for tick in 0..2 * SETTLED_TICKS {
         // The first tenant has the cluster to itself at first, so the others must win their share back.
-        for ((job, _), sum) in tenants[..if tick < 40 { 1 } else { tenants.len() }]
-            .iter()
-            .zip(&mut sums)
-        {
-            let theirs = simulation
-                .pods
-                .values()
-                .filter(|pod| pod.job.tenancy == job.tenancy);
-            let waiting = theirs.clone().filter(|pod| pod.spec.is_waiting()).count();
-            *sum += if tick < SETTLED_TICKS {
-                0
-            } else {
-                theirs.count() - waiting
+        let active = if tick < 40 { 1 } else { tenants.len() };
+        for ((job, _), sum) in tenants[..active].iter().zip(&mut sums) {
+            let is_theirs = |pod: &&Pod| {
+                tenancy(pod).queue == job.tenancy.queue && tenancy(pod).who == job.tenancy.who
             };
+            let theirs: Vec<_> = simulation.pods().filter(is_theirs).collect();
+            let waiting = theirs.iter().filter(|pod| pod.info.is_gated()).count();
+            if tick >= SETTLED_TICKS {
+                *sum += theirs.len() - waiting;
+            }
             for _ in waiting..20 {
                 let seconds = simulation.random.u64(10..30);
                 simulation.submit(&job.clone().lasting(seconds));
@@ -41,7 +40,7 @@ fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: 
         }
         simulation.step();
         assert!(
-            simulation.core.overlooked().is_none(),
+            simulation.overlooked().is_none(),
             "seed {seed}: room idles at tick {tick}"
         );
     }

@@ -1,18 +1,14 @@
 //! Gangs, kept room, preemption and pools.
 
-use yarnq::scheduler::{Cause, Stage};
+use yarnq::scheduler::{Cause, PodUid, Stage};
 
-use crate::simulation::*;
+use crate::{fixtures::*, simulation::*};
 
 const RECLAIM: (&str, &str) = (
     "root",
     "preemption: {reclaim: Enabled, after: 1s, minRunTime: 1s}",
 );
 const BORROWER: (&str, &str) = ("root.borrower", "capacity: {default: 0%}");
-
-fn evicted(simulation: &Simulation) -> Vec<u128> {
-    simulation.evictions.iter().map(|pod| pod.spec.id).collect()
-}
 
 #[test]
 fn a_large_pod_gets_room_kept_while_pods_that_do_not_need_it_run_past() {
@@ -77,10 +73,7 @@ fn a_gang_holds_nothing_until_complete_and_a_replacement_goes_alone() {
     let mut members = simulation.submit_many(2, &member("gpu=1"));
     simulation.run(1);
     assert_eq!(
-        (
-            simulation.cause(members[0]),
-            simulation.core.used().is_empty()
-        ),
+        (simulation.cause(members[0]), simulation.used().is_empty()),
         (Cause::GangIncomplete, true)
     );
     members.push(simulation.submit(&member("gpu=8")));
@@ -90,36 +83,6 @@ fn a_gang_holds_nothing_until_complete_and_a_replacement_goes_alone() {
     let replacement = simulation.submit(&member("gpu=1"));
     simulation.run(1);
     assert!(simulation.is_bound(replacement));
-}
-
-#[test]
-fn an_unplaced_pod_frees_its_node_but_stays_charged_and_a_stranded_gang_is_deleted() {
-    let mut simulation = Simulation::new(0, nodes(2, "gpu=2"), &[("root.a", ""), ("root.b", "")]);
-    let stuck = simulation.submit(&Job {
-        unplaceable: true,
-        ..job("root.a", "gpu=2")
-    });
-    let member = job("root.a", "gpu=1").gang("g", 2);
-    let gang = [
-        simulation.submit(&member),
-        simulation.submit(&Job {
-            unplaceable: true,
-            ..member
-        }),
-    ];
-    simulation.run(7);
-    let next = simulation.submit(&job("root.b", "gpu=2"));
-    simulation.run(65);
-    assert_eq!(
-        simulation.notices,
-        [
-            (stuck, Cause::Unplaced),
-            (gang[0], Cause::GangStranded),
-            (gang[1], Cause::GangStranded)
-        ]
-    );
-    assert!(simulation.is_bound(next));
-    assert!(gpus(&simulation.core.queue_view("root.a").unwrap().total.used) >= 2);
 }
 
 #[test]
@@ -141,10 +104,10 @@ fn preemption_takes_the_fewest_then_the_youngest_and_a_gang_whole() {
         start(1, job("root.borrower", "gpu=1")),
     ];
     for (request, victims) in [("gpu=4", &large), ("gpu=1", &small[1]), ("gpu=4", &gang)] {
-        simulation.evictions.clear();
+        simulation.ended.clear();
         let owner = simulation.submit(&job("root.owner", request));
         simulation.run(12);
-        assert_eq!(&evicted(&simulation), victims);
+        assert_eq!(&simulation.evicted(), victims);
         assert!(simulation.is_bound(owner));
     }
 }
@@ -165,11 +128,11 @@ fn preemption_reaches_across_the_tree_but_never_below_a_guarantee() {
     simulation.submit_many(8, &job("root.x.b", "gpu=1"));
     simulation.submit_many(8, &job("root.y.c", "gpu=1"));
     simulation.run(120);
-    let held = |queue| gpus(&simulation.held(|job| job.tenancy.queue == queue));
+    let held = |queue| gpus(&simulation.held(|tenancy| tenancy.queue == queue));
     assert_eq!(
         (
             ["root.x.a", "root.x.b", "root.y.c"].map(held),
-            simulation.evictions.len()
+            simulation.evicted().len()
         ),
         ([2, 2, 4], 6)
     );
@@ -188,21 +151,16 @@ fn inside_a_queue_preemption_serves_priority_and_users_under_their_share() {
     simulation.run(60);
     assert_eq!(
         (
-            gpus(&simulation.held(|job| job.tenancy.who.user == "late")),
-            simulation.evictions.len()
+            gpus(&simulation.held(|tenancy| tenancy.who.user == "late")),
+            simulation.evicted().len()
         ),
         (2, 2)
     );
     let urgent = simulation.submit(&job("root.a", "gpu=1").user("hog").priority(9));
     simulation.run(60);
     assert!(simulation.is_bound(urgent));
-    assert_eq!(
-        (
-            simulation.evictions.len(),
-            simulation.evictions[2].job.tenancy.who.user.as_str()
-        ),
-        (3, "hog")
-    );
+    assert_eq!(simulation.evicted().len(), 3);
+    assert_eq!(tenancy(&simulation.ended[2]).who.user, "hog");
 }
 
 #[test]
@@ -217,10 +175,10 @@ fn observing_names_the_victim_and_evicts_nothing_and_young_pods_are_safe() {
     simulation.run(1);
     simulation.submit(&job("root.owner", "gpu=1"));
     simulation.run(15);
-    assert!(simulation.notices.is_empty());
+    assert!(simulation.events.is_empty());
     simulation.run(30);
     assert_eq!(
-        (&simulation.notices[..], evicted(&simulation).len()),
+        (&simulation.events[..], simulation.evicted().len()),
         (&[(victim, Cause::WouldPreempt)][..], 0)
     );
 }
@@ -232,11 +190,9 @@ fn a_pool_takes_no_more_than_it_can_hold_and_one_that_fails_to_grow_counts_at_it
     let gang = simulation.submit_many(2, &job("root", "gpu=8").gang("g", 2));
     let singles = simulation.submit_many(2, &job("root", "gpu=8"));
     simulation.run(1);
-    let is_loose = |pod| {
-        matches!(
-            simulation.pods[pod].spec.stage,
-            Stage::Released { steered: false, .. }
-        )
+    let is_loose = |pod: &PodUid| {
+        let info = &simulation.pod(*pod).info;
+        matches!(info.stage, Stage::Released { .. }) && info.nominated.is_none()
     };
     assert!(gang.iter().chain(&singles[..1]).all(is_loose));
     assert_eq!(simulation.cause(singles[1]), Cause::NoRoom);
@@ -264,7 +220,7 @@ fn a_pool_takes_no_more_than_it_can_hold_and_one_that_fails_to_grow_counts_at_it
     simulation.run(16 * 60);
     let last = simulation.submit(&job("root", "gpu=8"));
     simulation.run(2);
-    assert_eq!(simulation.notices, [(singles[1], Cause::Unplaced)]);
+    assert_eq!(simulation.events, [(singles[1], Cause::Unplaced)]);
     assert_eq!(simulation.cause(last), Cause::NoRoom);
     assert_eq!(
         simulation.core.queue_view("root").unwrap().findings[0].kind,
@@ -287,13 +243,13 @@ fn an_autoscaler_without_declared_pools_turns_node_fit_off_but_not_queue_limits(
     }
     simulation.run(1);
     assert_eq!(
-        queues.map(|(queue, _)| gpus(&simulation.held(|job| job.tenancy.queue == queue))),
+        queues.map(|(queue, _)| gpus(&simulation.held(|tenancy| tenancy.queue == queue))),
         [4, 1, 2]
     );
     assert!(
         simulation
             .core
-            .admit(&job("root.all", "gpu=64").applicant())
+            .admit(&job("root.all", "gpu=64").request())
             .unwrap()
             .is_some()
     );

@@ -6,7 +6,8 @@
     reason = "helpers of tests are tests too"
 )]
 
-#[path = "../simulation/mod.rs"]
+mod filters;
+mod fixtures;
 mod simulation;
 
 mod asks;
@@ -14,7 +15,11 @@ mod calculator;
 mod conformance;
 mod fairness;
 mod gpus;
+mod packing;
+mod placement;
 mod properties;
+mod retries;
+mod structure;
 mod tenants;
 mod unconfirmed;
 mod verdicts;

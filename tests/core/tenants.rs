@@ -1,12 +1,12 @@
 //! Users, applications, drivers and partitions.
 
-use yarnq::scheduler::{Cause, Stage};
+use yarnq::scheduler::Cause;
 
-use crate::simulation::*;
+use crate::{fixtures::*, simulation::*};
 
 fn cpus_of(simulation: &Simulation, user: &str) -> u64 {
     simulation
-        .held(|job| job.tenancy.who.user == user)
+        .held(|tenancy| tenancy.who.user == user)
         .get(&"cpu".into())
         / 1000
 }
@@ -116,10 +116,11 @@ fn a_lifetime_runs_from_the_start_of_running_and_survives_a_restart() {
     simulation.run(45);
     simulation.restart();
     simulation.run(3);
-    assert!(simulation.notices.is_empty());
+    assert!(simulation.events.is_empty());
     simulation.run(4);
+    simulation.events.sort_unstable();
     assert_eq!(
-        simulation.notices,
+        simulation.events,
         [
             (pods[1], Cause::LifetimeExceeded),
             (pods[2], Cause::LifetimeExceeded)
@@ -183,9 +184,7 @@ fn only_a_lending_partition_takes_pods_of_the_default_one() {
         let pods = simulation.submit_many(8, &job("root.a", "cpu=1"));
         simulation.run(1);
         assert_eq!(cpus_of(&simulation, "someone"), running);
-        assert!(
-            matches!(&simulation.pods[&pods[0]].spec.stage, Stage::Bound { node, .. } if node == "plain")
-        );
+        assert_eq!(simulation.node_of(pods[0]), "plain");
         let borrowed = simulation
             .core
             .queue_view("root.a")
@@ -218,7 +217,7 @@ fn demand_without_a_guarantee_comes_last_but_does_not_drag_the_rest_of_its_queue
     simulation.run(1);
     let held = |user| {
         simulation
-            .held(|job| job.tenancy.who.user == user)
+            .held(|tenancy| tenancy.who.user == user)
             .to_string()
     };
     assert_eq!(
@@ -233,7 +232,7 @@ fn a_waiting_worker_starts_when_the_last_running_one_ends() {
     simulation.submit(&job("root", "cpu=1").driver("s"));
     simulation.submit_many(3, &job("root", "cpu=1").app("s").lasting(2));
     simulation.run(10);
-    assert_eq!(simulation.finished.len(), 3);
+    assert_eq!(simulation.finished().count(), 3);
 }
 
 #[test]
@@ -281,9 +280,8 @@ fn room_that_many_shapes_want_goes_to_them_in_order() {
     simulation.run(60);
     assert_eq!(
         simulation
-            .finished
-            .iter()
-            .map(|pod| pod.spec.id)
+            .finished()
+            .map(|pod| pod.info.uid)
             .collect::<Vec<_>>(),
         all
     );

@@ -1,21 +1,21 @@
 //! Decisions that are overtaken before they are written.
 
-use yarnq::scheduler::{Action, Cause, Outlook, Release};
+use yarnq::scheduler::{Action, Cause, Outlook, PodVersion};
 
-use crate::simulation::*;
+use crate::{fixtures::*, simulation::*};
 
 /// Submits pods, and returns their releases without carrying them out.
-fn decide(simulation: &mut Simulation, count: u128, job: &Job) -> Vec<Release> {
-    (1..=count).for_each(|id| simulation.core.update_pod(job.spec(id, simulation.now)));
-    let releases = simulation
-        .core
-        .advance(usize::MAX)
-        .into_iter()
-        .map(|action| match action {
-            Action::Release(release) => Some(release),
-            _ => None,
-        });
-    releases.collect::<Option<_>>().unwrap()
+fn decide(simulation: &mut Simulation, count: u128, job: &Job) -> Vec<PodVersion> {
+    let core = &mut simulation.core;
+    for uid in 1..=count {
+        core.update_pod(job.pod(uid, core.now()));
+    }
+    let actions = core.advance(usize::MAX).actions;
+    let releases = actions.into_iter().map(|action| match action {
+        Action::Release(release) => release.target,
+        other => panic!("{other:?} is no release"),
+    });
+    releases.collect()
 }
 
 #[test]
@@ -40,9 +40,9 @@ fn only_as_many_releases_are_taken_back_as_a_fallen_ceiling_needs() {
             Outlook::Moot
         ]
     );
-    assert_eq!(core.advance(usize::MAX), []);
+    assert_eq!(core.advance(usize::MAX).actions, []);
     core.audit().unwrap();
-    assert_eq!(simulation.cause(releases[3].pod.id), Cause::QueueFull);
+    assert_eq!(simulation.cause(releases[3].pod.uid), Cause::QueueFull);
 }
 
 #[test]

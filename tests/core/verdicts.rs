@@ -7,7 +7,7 @@ use yarnq::{
     time::Time,
 };
 
-use crate::simulation::*;
+use crate::{fixtures::*, simulation::*};
 
 #[test]
 fn a_refusal_gives_the_amount_the_limit_its_source_and_the_cure() {
@@ -19,7 +19,7 @@ fn a_refusal_gives_the_amount_the_limit_its_source_and_the_cure() {
     assert_eq!(
         simulation
             .core
-            .admit(&job("root.eng.ml", "gpu=8").applicant())
+            .admit(&job("root.eng.ml", "gpu=8").request())
             .unwrap_err()
             .to_string(),
         "ExceedsMaxAllocation: this pod asks for 8 gpu, but queue root.eng.ml allows 4 per pod \
@@ -33,8 +33,7 @@ fn a_node_stays_registered_at_its_old_size_until_it_is_forgotten_even_across_a_r
     let mut simulation =
         Simulation::new(0, [node("a", "cpu=8 gpu=4"), node("b", "cpu=32")], &queues);
     simulation.set_node(node("a", "cpu=8"));
-    simulation.nodes.remove("b");
-    simulation.core.remove_node("b");
+    simulation.remove_node("b");
     simulation.run(40);
     let memory = simulation.core.nodes().memory();
     simulation.restart();
@@ -196,7 +195,7 @@ fn a_started_application_keeps_its_queue_and_its_ancestors_limits() {
     let worker = job("root.a.x", "cpu=1").app("started");
     simulation.submit(&worker);
     simulation.run(1);
-    simulation.core.set_queue("root.a.x", None);
+    simulation.delete_queue("root.a.x");
     let later = simulation.submit_many(2, &worker);
     let newcomer = simulation.submit(&job("root.a.x", "cpu=1"));
     simulation.run(1);

@@ -56,8 +56,9 @@ struct SharedClaim {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Use {
+    WaitingAlone,
     /// It waits to start together with the rest of its gang.
-    Waiting(WorkloadId, Turn),
+    WaitingInGang(WorkloadId, Turn),
     Holding,
 }
 
@@ -162,7 +163,7 @@ impl SharedClaim {
             return id == Some(*payer);
         }
         match id.and_then(|id| self.users.get(&id)) {
-            Some(Use::Waiting(workload, _)) => self.first_of(*workload) == id,
+            Some(Use::WaitingInGang(workload, _)) => self.first_of(*workload) == id,
             _ => true,
         }
     }
@@ -182,19 +183,19 @@ impl SharedClaim {
         let mut affected = vec![id];
         match before {
             Some(Use::Holding) => self.holders.retain(|holder| *holder != id),
-            Some(Use::Waiting(workload, turn)) => {
+            Some(Use::WaitingInGang(workload, turn)) => {
                 Sign::Minus.enter_under(&mut self.waiting, &workload, (turn, id));
                 affected.extend(self.first_of(workload));
             }
-            None => {}
+            Some(Use::WaitingAlone) | None => {}
         }
         match current {
             Some(Use::Holding) => self.holders.push(id),
-            Some(Use::Waiting(workload, turn)) => {
+            Some(Use::WaitingInGang(workload, turn)) => {
                 affected.extend(self.first_of(workload));
                 Sign::Plus.enter_under(&mut self.waiting, &workload, (turn, id));
             }
-            None => {}
+            Some(Use::WaitingAlone) | None => {}
         }
         match current {
             Some(current) => self.users.insert(id, current),

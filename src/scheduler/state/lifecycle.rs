@@ -549,7 +549,11 @@ impl State {
     /// Tells the pod's gang, its shared claims and the log that it has changed, or has `ended`.
     fn announce(&mut self, id: PodId, ended: bool) {
         let pod = &self.pods[id];
-        let mut claim_use = (!pod.is_waiting()).then_some(Use::Holding);
+        let mut claim_use = if pod.is_waiting() {
+            Use::WaitingAlone
+        } else {
+            Use::Holding
+        };
         if let Some(workload) = pod.workload
             && let Workload::Gang(gang) = &mut self.workloads[workload]
         {
@@ -560,11 +564,11 @@ impl State {
                 self.stale_pods.extend(claiming);
             }
             if pod.state == PodState::Waiting && !gang.has_started() {
-                claim_use = Some(Use::Waiting(workload, pod.turn()));
+                claim_use = Use::WaitingInGang(workload, pod.turn());
             }
         }
         self.stale_pods
-            .extend(self.claims.note_use(id, pod, claim_use));
+            .extend(self.claims.note_use(id, pod, Some(claim_use)));
         self.log.push(Change::Pod(id));
     }
 }

@@ -149,7 +149,7 @@ impl Cluster {
                 .store
                 .pods
                 .get(&uid)
-                .filter(|pod| pod.assumed.is_none())
+                .filter(|pod| pod.assumed.is_none() && !pod.info.demand.other_scheduler)
             else {
                 continue;
             };

@@ -53,7 +53,8 @@ pub(super) struct Line {
     partitions: Partitions,
     /// It has been found to have no right to reserved room.
     backfill: bool,
-    parked: bool,
+    /// Those of its partitions in which a limit on its user stops it.
+    parked_in: Partitions,
     /// Its place among its queue's lines, while it is listed.
     pub position: Option<Position>,
     pub moved: Time,
@@ -74,6 +75,18 @@ pub struct Attempt {
     /// The planner's version then. While it is the same, only time can make a difference.
     pub version: Option<u64>,
     pub ripens: Option<Time>,
+}
+
+impl Line {
+    fn is_parked(&self) -> bool {
+        !self.parked_in.is_empty()
+    }
+
+    /// The partitions in which it can be tried.
+    fn open_partitions(&self) -> impl Iterator<Item = PartitionId> {
+        let all = self.partitions.iter().copied();
+        all.filter(|partition| !self.parked_in.contains(partition))
+    }
 }
 
 impl Attempt {
@@ -118,7 +131,7 @@ impl Lines {
             key: key.clone(),
             heads: BTreeMap::new(),
             backfill: false,
-            parked: false,
+            parked_in: Partitions::new(),
             position: None,
             moved: state.now(),
             attempt: Attempt::default(),
@@ -242,17 +255,17 @@ impl Lines {
         self.relist(state, id);
     }
 
-    pub fn park(&mut self, state: &State, id: LineId) {
+    pub fn park(&mut self, state: &State, id: LineId, partition: PartitionId) {
         self.unlist(state, id);
         let line = &mut self.all[id];
-        line.parked = true;
+        line.parked_in.push(partition);
         Sign::Plus.enter_under(&mut self.parked, &line.key.user, id);
+        self.relist(state, id);
     }
 
     pub fn unpark_user(&mut self, state: &State, user: &Name) {
         for id in self.parked.remove(user).into_iter().flatten() {
-            self.all[id].parked = false;
-            self.relist(state, id);
+            self.unpark(state, id);
         }
     }
 
@@ -286,7 +299,7 @@ impl Lines {
     pub fn measure_users_again(&mut self, state: &State, queue: QueueId, large: bool) {
         let due = self
             .in_queue(queue)
-            .filter(|id| large || self.all[*id].parked);
+            .filter(|id| large || self.all[*id].is_parked());
         for id in Vec::from_iter(due) {
             self.unpark(state, id);
         }
@@ -299,8 +312,10 @@ impl Lines {
     }
 
     fn unpark(&mut self, state: &State, id: LineId) {
-        let line = &mut self.all[id];
-        if std::mem::take(&mut line.parked) {
+        if self.all[id].is_parked() {
+            self.unlist(state, id);
+            let line = &mut self.all[id];
+            line.parked_in.clear();
             Sign::Minus.enter_under(&mut self.parked, &line.key.user, id);
         }
         self.relist(state, id);
@@ -322,7 +337,7 @@ impl Lines {
     /// The line must be empty, and so unlisted.
     fn close(&mut self, id: LineId) {
         self.mark_backfill(id, false);
-        let Some(Line { key, parked, .. }) = self.all.remove(id) else {
+        let Some(Line { key, parked_in, .. }) = self.all.remove(id) else {
             return;
         };
         self.by_key.remove(&key);
@@ -331,7 +346,7 @@ impl Lines {
         if by_user.is_empty() {
             self.by_queue.remove(&key.queue);
         }
-        if parked {
+        if !parked_in.is_empty() {
             Sign::Minus.enter_under(&mut self.parked, &key.user, id);
         }
         self.tree.count_line(key.class, Sign::Minus);
@@ -340,15 +355,13 @@ impl Lines {
     /// Lists a line at its right position, or takes it off if it cannot be tried.
     fn relist(&mut self, state: &State, id: LineId) {
         let line = &self.all[id];
-        let (Some(own), Some(rank), false) = (
-            line.partitions.first(),
-            line.heads.keys().next(),
-            line.parked,
-        ) else {
+        let first = line.heads.keys().next();
+        let Some(rank) = first.filter(|_| line.open_partitions().next().is_some()) else {
             return self.unlist(state, id);
         };
+        let own = line.partitions[0];
         let charge = &self.tree.class(line.key.class).charge;
-        let excess = order::excess(state, line.key.queue, *own, &line.key.user, charge);
+        let excess = order::excess(state, line.key.queue, own, &line.key.user, charge);
         if line
             .position
             .as_ref()
@@ -362,12 +375,12 @@ impl Lines {
         };
         let class = self.class_key(id);
         let line = &mut self.all[id];
-        for partition in &line.partitions {
+        for partition in line.open_partitions() {
             let before = line.position.as_ref();
             self.tree.list(
                 state,
                 line.key.queue,
-                *partition,
+                partition,
                 before,
                 position.clone(),
                 (id, class),
@@ -381,9 +394,9 @@ impl Lines {
         let Some(position) = line.position.take() else {
             return;
         };
-        for partition in &line.partitions {
+        for partition in line.open_partitions() {
             self.tree
-                .unlist(state, line.key.queue, *partition, &position);
+                .unlist(state, line.key.queue, partition, &position);
         }
     }
 }

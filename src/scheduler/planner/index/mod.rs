@@ -344,7 +344,7 @@ impl PendingIndex {
             since: self.vacancies.clock(),
         };
         let queue = match block {
-            Block::UserApps { .. } | Block::UserCap { .. } => return self.lines.park(state, line),
+            Block::UserApps { .. } | Block::UserCap { .. } => return self.lines.park(state, line, candidate.partition),
             Block::Apps { queue, .. } => {
                 inadmissible.wakes.push(Wake::AppEnds);
                 *queue

@@ -7,7 +7,7 @@ use crate::{
     nodes::{NodeId, NodeSet, PartitionId},
     resources::{Amounts, Ratio},
     scheduler::{
-        policy::Overlay,
+        policy::{Overlay, overlay::placeholders_kept},
         state::{PodSet, State},
     },
 };
@@ -84,9 +84,11 @@ impl Clearing<'_> {
     /// Whether one more pod would fit with no queued pod on the node.
     fn could_hold(&self, node: NodeId, choice: &Choice) -> bool {
         let Placer { state, overlay, .. } = self.placer;
+        let evicts_below = choice.shape.demand.evicts_below;
         let fits = choice.shape.request.iter().all(|(resource, amount)| {
-            let spoken_for =
-                overlay.reserved_on(node, resource) + choice.taken_on(node).get(resource);
+            let spoken_for = overlay.reserved_on(node, resource)
+                + placeholders_kept(state, node, resource, evicts_below)
+                + choice.taken_on(node).get(resource);
             amount.saturating_add(spoken_for) <= state.nodes()[node].offer_of(resource)
         });
         fits && clashes_on(state, choice.shape, node).all(|(_, other)| other.payer.is_some())

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 use super::Overlay;
 use crate::{
     Map,
-    nodes::{HOSTNAME, NodeId, NodeSet, PartitionId, Term},
+    nodes::{HOSTNAME, NodeId, NodeSet, Nodes, PartitionId, Term},
     resources::{Amounts, Shares},
     scheduler::state::{Allocation, AllocationId, PodSet, Relation, Rule, Shape, State, Topology},
 };
@@ -294,18 +294,29 @@ fn reached_by_volumes(state: &State, shape: &Shape, mut reached: NodeSet) -> Nod
     let nodes = state.nodes();
     for terms in &shape.volume_reach {
         let mut matching = nodes.matching_any(terms, &reached);
-        // Nobody knows the zone of a node that has yet to be added. The autoscaler will pick one that suits.
-        if !terms.iter().all(names_hosts) {
-            matching = matching.or(&nodes.potential);
+        for term in terms {
+            matching = matching.or(&may_come_to_match(nodes, term));
         }
         reached = reached.and(&matching);
     }
     reached
 }
 
-fn names_hosts(term: &Term) -> bool {
+/// The nodes that a pool has yet to add and that may match the term then. Where the pool does not declare a label such
+/// as the zone, the autoscaler will pick a value that suits.
+fn may_come_to_match(nodes: &Nodes, term: &Term) -> NodeSet {
     let mut by_label = term.match_expressions.iter();
-    !term.match_fields.is_empty() || by_label.any(|wanted| wanted.key == HOSTNAME)
+    let names_hosts = !term.match_fields.is_empty() || by_label.any(|wanted| wanted.key == HOSTNAME);
+    if names_hosts || nodes.potential.is_empty() {
+        return NodeSet::default();
+    }
+    let mut possible = nodes.potential.clone();
+    for wanted in &term.match_expressions {
+        let declaring = nodes.with_label(&wanted.key).and(&possible);
+        let meeting = nodes.matching_any(&[Term::by_labels(vec![wanted.clone()])], &declaring);
+        possible = possible.without(&declaring).or(&meeting);
+    }
+    possible
 }
 
 /// Pods that follow others come last. Before them come those with the fewest nodes to choose from, and then the

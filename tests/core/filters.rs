@@ -47,7 +47,9 @@ fn picks(rule: &PeerRule, pod: &Pod) -> bool {
 }
 
 fn is_selected(pod: &Pod, node: &NodeSpec) -> bool {
-    let Constraint { selector, terms, .. } = &pod.info.demand.constraint;
+    let Constraint {
+        selector, terms, ..
+    } = &pod.info.demand.constraint;
     let mut selector = selector.iter();
     selector.all(|(key, value)| node.labels.get(key) == Some(value))
         && (terms.is_empty() || terms.iter().any(|term| term.matches(node)))

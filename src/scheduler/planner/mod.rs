@@ -33,7 +33,7 @@ pub use unbound::plan_adopted;
 
 use super::{
     policy::{
-        self, Block, Candidate, Decision,
+        self, Candidate, Decision,
         placement::{self, Destination},
     },
     state::{PodId, State},
@@ -189,13 +189,9 @@ impl Planner {
                 let destinations = placement::destinations(&owner.class.pod_sets, &placement);
                 return self.allocate(state, &owner, &destinations);
             }
-            Decision::Blocked(block) | Decision::BlockedByReservation(block) => match block {
-                Block::Nodes(_) => {
-                    starvation::follow_cleared_nodes(state, &mut self.reservations, &owner)
-                }
-                Block::Ceiling(_) => {}
-                _ => self.reservations.end(&owner),
-            },
+            Decision::Blocked(block) | Decision::BlockedByReservation(block) => {
+                starvation::follow_blocked_owner(state, &mut self.reservations, &owner, &block);
+            }
         }
         0
     }

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     nodes::{NodeId, NodeSet},
+    queues::NodeFit,
     resources::{Ratio, Resource},
     scheduler::{
         policy::{
@@ -72,12 +73,46 @@ pub(super) fn reserve_for_overtaken(
     false
 }
 
-/// Trades a gang's reserved nodes for others that have cleared first, so that its room stands idle for less long.
-pub(super) fn follow_cleared_nodes(
+/// Ends the owner's reservation if room alone would not start it.
+pub(super) fn follow_blocked_owner(
     state: &State,
     reservations: &mut Reservations,
     owner: &Candidate,
+    block: &Block,
 ) {
+    match block {
+        Block::Ceiling(_) => {}
+        Block::Nodes(misfit) => {
+            let has_nodes = reservations
+                .of(owner)
+                .is_some_and(|own| !own.nodes().is_empty());
+            let is_in_doubt = !has_nodes || misfit.obstacle.is_some();
+            if is_in_doubt && is_ruled_out(state, owner, block) {
+                reservations.end(owner);
+            } else {
+                follow_cleared_nodes(state, reservations, owner);
+            }
+        }
+        _ => reservations.end(owner),
+    }
+}
+
+/// Whether no node would take the workload however many pods ended, so that room kept for it would be kept in vain.
+fn is_ruled_out(state: &State, candidate: &Candidate, block: &Block) -> bool {
+    let nothing_reserved = &Overlay::default();
+    let lacks_nodes = match block {
+        Block::Nodes(_) => true,
+        _ if state.node_fit() == NodeFit::Ignore => false,
+        _ => placement::in_free_room(state, nothing_reserved, candidate).is_err(),
+    };
+    let Candidate {
+        partition, class, ..
+    } = candidate;
+    lacks_nodes && !placement::could_clear(state, *partition, &class.pod_sets)
+}
+
+/// Trades a gang's reserved nodes for others that have cleared first, so that its room stands idle for less long.
+fn follow_cleared_nodes(state: &State, reservations: &mut Reservations, owner: &Candidate) {
     let Some(own) = reservations.of(owner).filter(|own| !own.is_preemption()) else {
         return;
     };
@@ -189,6 +224,9 @@ fn reserve(
         return false;
     };
     match &block {
+        Block::Ceiling(_) | Block::Nodes(_) if is_ruled_out(state, contender, &block) => {
+            index.pass_over(state, wanted.line, *queue, contender.partition);
+        }
         Block::Ceiling(exceeded) if exceeded.queue == *queue => {
             reservations.reserve(state, contender, *queue, wanted.resource);
         }

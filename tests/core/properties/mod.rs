@@ -71,6 +71,8 @@ fn could_never_run(simulation: &Simulation, uid: PodUid) -> bool {
     let app = &tenancy(simulation.pod(uid)).app;
     match reason.cause {
         Cause::RuledOut => true,
+        // A new leader does not know that a replacement's peers have finished.
+        Cause::GangIncomplete => simulation.finished().any(|peer| tenancy(peer).app == *app),
         Cause::AwaitingDriver => simulation.pods().any(|other| {
             let is_its_driver = tenancy(other).driver && tenancy(other).app == *app;
             is_its_driver && could_never_run(simulation, other.info.uid)
@@ -121,7 +123,15 @@ fn no_queue_passes_its_ceiling_and_no_more_is_released_than_the_nodes_hold() {
         play(&mut World::new(seed, features), |simulation| {
             let sizes = ["", "x"].map(|name| (name, size_of_partition(simulation.store(), name)));
             let all_nodes = sizes[0].1.plus(&sizes[1].1);
-            let released = simulation.held(|_| true);
+            let mut released = simulation.held(|_| true);
+            // When a pod lands off its plan, another may be left with no room.
+            if features.contrary_bindings {
+                for pod in simulation.pods().filter(|pod| !pod.info.is_gated()) {
+                    if pod.assumed.is_none() {
+                        released -= &pod.info.demand.request;
+                    }
+                }
+            }
             assert!(released.fits_in(&all_nodes), "{released} of {all_nodes}");
             for name in QUEUES {
                 let queue = simulation.core.tree().queue(name);
@@ -178,7 +188,11 @@ fn pods_land_as_planned_no_gang_is_split_and_no_room_idles() {
             assert_eq!(simulation.split_gangs().first(), None);
             for pod in simulation.pods() {
                 let info = &pod.info;
-                assert!(!matches!(info.stage, Stage::Released { .. }), "{} is unbound", info.uid);
+                assert!(
+                    !matches!(info.stage, Stage::Released { .. }),
+                    "{} is unbound",
+                    info.uid
+                );
                 // A hard spread may rule a planned node out until the pod's peers are bound.
                 let mut rules = pod.template.info.demand.peer_rules.iter();
                 let is_spread = rules.any(|rule| matches!(rule.relation, Relation::Spread(_)));

@@ -6,7 +6,8 @@ use fastrand::Rng;
 use yarnq::{
     nodes::{HOSTNAME, Health, NodeSpec},
     scheduler::{Relation, Request, SpreadRule, Stage, Tenancy},
-    simulate::{Faults, Pod}, time::Time,
+    simulate::{Faults, Pod},
+    time::Time,
 };
 
 use crate::{fixtures::*, simulation::*};
@@ -81,7 +82,9 @@ impl World {
         queues.push(("root", root_queue(features, is_partitioned)));
         let specs: Vec<_> = queues.iter().map(|(name, spec)| (*name, &**spec)).collect();
 
-        if std::env::var("YARNQ_SEED").is_ok() { println!("{features:?} {queues:?}"); }
+        if std::env::var("YARNQ_SEED").is_ok() {
+            println!("{features:?} {queues:?}");
+        }
         let mut simulation = Simulation::new(seed, nodes.clone(), &specs);
         simulation.bind_volume("data", "zone", &nodes[0].labels["zone"]);
         if features.delays {
@@ -102,7 +105,7 @@ impl World {
             nodes,
             queues,
             apps: 0,
- facts: Vec::new(),
+            facts: Vec::new(),
         }
     }
 
@@ -205,24 +208,54 @@ impl World {
         let store = simulation.store();
         let mut facts = Vec::new();
         for node in store.nodes.values() {
-            facts.push(format!("{} {:?} {:?}", node.allocatable, node.labels, node.health));
+            facts.push(format!(
+                "{} {:?} {:?}",
+                node.allocatable, node.labels, node.health
+            ));
         }
         for (name, ask) in &store.asks {
-            facts.push(format!("{name:?} {}..{} {:?}", ask.min_count, ask.count, ask.recorded));
+            facts.push(format!(
+                "{name:?} {}..{} {:?}",
+                ask.min_count, ask.count, ask.recorded
+            ));
         }
         for Pod { info, template, .. } in store.pods.values() {
-            let Tenancy { queue, app, who, gang, ask, driver, priority, .. } = info.tenancy().unwrap();
+            let Tenancy {
+                queue,
+                app,
+                who,
+                gang,
+                ask,
+                driver,
+                priority,
+                ..
+            } = info.tenancy().unwrap();
             let demand = &template.info.demand;
             let rules: Vec<_> = demand.peer_rules.iter().map(|rule| rule.relation).collect();
             facts.push(format!("{} is {} in {queue} of {app} by {} at {priority}: driver {driver}, {gang:?} {ask:?} {rules:?} {:?} {:?} {:?}", info.uid, demand.request, who.user, demand.host_ports, info.claims, demand.constraint.selector));
             let reason = simulation.reason(info.uid).map(|reason| reason.to_string());
-            facts.push(format!("{} {:?} {:?} {:?} {}", info.uid, info.stage, info.nominated, info.gone_by, reason.unwrap_or_default()));
+            facts.push(format!(
+                "{} {:?} {:?} {:?} {}",
+                info.uid,
+                info.stage,
+                info.nominated,
+                info.gone_by,
+                reason.unwrap_or_default()
+            ));
         }
         for fact in facts.iter().filter(|fact| !self.facts.contains(fact)) {
             println!("{:?}: {fact}", simulation.now().since(Time::default()));
         }
-        for fact in self.facts.iter().filter(|fact| fact.contains(" is ") && fact.contains(" by u") && !facts.contains(fact)) {
-            println!("{:?}: gone {}", simulation.now().since(Time::default()), &fact[..4]);
+        for fact in self
+            .facts
+            .iter()
+            .filter(|fact| fact.contains(" is ") && fact.contains(" by u") && !facts.contains(fact))
+        {
+            println!(
+                "{:?}: gone {}",
+                simulation.now().since(Time::default()),
+                &fact[..4]
+            );
         }
         self.facts = facts;
     }

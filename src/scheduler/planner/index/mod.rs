@@ -7,14 +7,15 @@
 //!   the queue whose limit it hit, or at root if it lacks nodes, until a change that could cure that wakes it.
 
 mod groups;
+mod inadmissible;
 mod lines;
 mod tree;
 mod vacancies;
 
+pub use inadmissible::Wake;
+use inadmissible::{Inadmissible, Lack, Shortage};
 pub use lines::{Attempt, LineId};
 use smallvec::SmallVec;
-pub use tree::Wake;
-use tree::{Inadmissible, Lack, Shortage};
 
 use super::Reservations;
 use crate::{
@@ -120,11 +121,8 @@ impl PendingIndex {
     }
 
     pub fn has_blocked(&self, queue: QueueId, partition: PartitionId, resource: &Resource) -> bool {
-        self.lines
-            .tree
-            .blocked_by_turn(queue, partition, resource)
-            .next()
-            .is_some()
+        let inadmissible = self.lines.tree.inadmissible(queue, partition);
+        inadmissible.by_turn(resource).next().is_some()
     }
 
     /// Of the oldest `count` classes that lack `resource` at this queue, the workload that fair order reaches first.
@@ -137,10 +135,25 @@ impl PendingIndex {
         count: usize,
     ) -> SmallVec<[(LineId, Candidate); 3]> {
         let tree = &self.lines.tree;
-        let classes = tree.blocked_by_turn(queue, partition, resource).take(count);
+        let classes = tree
+            .inadmissible(queue, partition)
+            .by_turn(resource)
+            .take(count);
         let lines = classes.filter_map(|class| tree.first_line_of(state, queue, partition, class));
         let firsts = lines.filter_map(|line| Some((line, self.lines.first(line, partition)?)));
         firsts.collect()
+    }
+
+    /// Keeps the line's class from being considered for a reservation until it has been tried again.
+    pub fn pass_over(
+        &mut self,
+        state: &State,
+        line: LineId,
+        queue: QueueId,
+        partition: PartitionId,
+    ) {
+        let class = self.lines.class_key(line);
+        self.lines.tree.forget_turn(state, queue, partition, class);
     }
 
     /// When the line last started something, or else when it began.
@@ -344,7 +357,9 @@ impl PendingIndex {
             since: self.vacancies.clock(),
         };
         let queue = match block {
-            Block::UserApps { .. } | Block::UserCap { .. } => return self.lines.park(state, line, candidate.partition),
+            Block::UserApps { .. } | Block::UserCap { .. } => {
+                return self.lines.park(state, line, candidate.partition);
+            }
             Block::Apps { queue, .. } => {
                 inadmissible.wakes.push(Wake::AppEnds);
                 *queue

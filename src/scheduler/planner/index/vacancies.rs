@@ -3,7 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use super::tree::{ClassKey, Inadmissible, Shortage, Tree};
+use super::{
+    inadmissible::{Inadmissible, Shortage},
+    tree::{ClassKey, Tree},
+};
 use crate::{
     Map,
     nodes::NodeId,
@@ -81,15 +84,15 @@ impl Vacancies {
             }
             let root = state.usages().root();
             let partition = state.nodes()[node].partition;
+            let blocked = tree.inadmissible(root, partition);
             let fills_any = |class: ClassKey| {
-                tree.inadmissible(root, partition, class)
-                    .is_some_and(|inadmissible| {
-                        let mut all = self
-                            .nodes
-                            .iter()
-                            .map(|(node, freed)| self.vacancy(*node, *freed, Some(reservations)));
-                        all.any(|vacancy| vacancy.suits(state, tree, class, inadmissible))
-                    })
+                let Some(inadmissible) = blocked.get(class) else {
+                    return false;
+                };
+                self.nodes.iter().any(|(node, freed)| {
+                    let vacancy = self.vacancy(*node, *freed, Some(reservations));
+                    vacancy.suits(state, tree, class, inadmissible)
+                })
             };
             let next = tree.search(state, partition, &fills_any);
             return tree.activate(state, root, partition, next.into_iter().collect());
@@ -133,12 +136,12 @@ impl Vacancy<'_> {
         let partition = state.nodes().partition_of(self.node).filter(|_| is_usable);
         partition.into_iter().flat_map(move |partition| {
             let room = move |resource: &Resource| self.room(state, resource);
-            tree.lacking_within(root, partition, Shortage::NodeRoom, room)
-                .filter(move |class| {
-                    let inadmissible = tree.inadmissible(root, partition, *class);
-                    inadmissible
-                        .is_some_and(|inadmissible| self.suits(state, tree, *class, inadmissible))
-                })
+            let blocked = tree.inadmissible(root, partition);
+            let within = blocked.lacking_within(Shortage::NodeRoom, room);
+            within.filter(move |class| {
+                let inadmissible = blocked.get(*class);
+                inadmissible.is_some_and(|each| self.suits(state, tree, *class, each))
+            })
         })
     }
 
@@ -151,15 +154,12 @@ impl Vacancy<'_> {
     ) -> bool {
         let may_use =
             inadmissible.nodes.contains(self.node) || inadmissible.since < self.reregistered;
-        inadmissible.since < self.freed && may_use && {
-            let mut pod_sets = tree.class(class.class).pod_sets.iter();
-            pod_sets.any(|set| {
-                set.shape
-                    .request
-                    .copies_in(|resource| self.room(state, resource))
-                    > 0
-            })
+        if inadmissible.since >= self.freed || !may_use {
+            return false;
         }
+        let room = |resource: &Resource| self.room(state, resource);
+        let mut pod_sets = tree.class(class.class).pod_sets.iter();
+        pod_sets.any(|set| set.shape.request.copies_in(room) > 0)
     }
 
     fn room(&self, state: &State, resource: &Resource) -> u64 {

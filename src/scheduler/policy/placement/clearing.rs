@@ -22,6 +22,9 @@ struct Clearing<'a> {
     near: NodeId,
 }
 
+/// Takes the nodes in the order of their slots.
+struct AnyThatClears<'a>(&'a Placer<'a>);
+
 /// A place for the pod sets on some of `among`, once the queued pods there have ended. In a large cluster only the
 /// nodes from `near` onwards are compared.
 pub fn to_clear(
@@ -48,6 +51,17 @@ pub fn to_clear(
     )
 }
 
+/// Whether the pod sets would have a place if all queued pods ended.
+pub fn could_clear(state: &State, partition: PartitionId, pod_sets: &[PodSet]) -> bool {
+    let placer = &Placer {
+        state,
+        overlay: &Overlay::default(),
+        partition,
+        horizon: Horizon::AfterClearing,
+    };
+    placer.place(pod_sets, &mut AnyThatClears(placer)).is_ok()
+}
+
 /// The largest part of `request`, in any resource, that the node has no room for.
 pub fn shortfall(state: &State, request: &Amounts, node: NodeId) -> Ratio {
     let missing = request.iter().map(|(resource, amount)| {
@@ -68,7 +82,7 @@ impl Chooser for Clearing<'_> {
         let before_near = large_enough.iter().take_while(|node| *node < self.near);
         let able = from_near
             .chain(before_near)
-            .filter(|node| self.could_hold(*node, choice));
+            .filter(|node| could_hold(self.placer, *node, choice));
         let mut nodes: Vec<_> = able.take(2 * choice.wanted + NODES_COMPARED).collect();
 
         let wanted_on = |node: NodeId| request.plus(choice.taken_on(node));
@@ -80,19 +94,27 @@ impl Chooser for Clearing<'_> {
     }
 }
 
-impl Clearing<'_> {
-    /// Whether one more pod would fit with no queued pod on the node.
-    fn could_hold(&self, node: NodeId, choice: &Choice) -> bool {
-        let Placer { state, overlay, .. } = self.placer;
-        let evicts_below = choice.shape.demand.evicts_below;
-        let fits = choice.shape.request.iter().all(|(resource, amount)| {
-            let spoken_for = overlay.reserved_on(node, resource)
-                + placeholders_kept(state, node, resource, evicts_below)
-                + choice.taken_on(node).get(resource);
-            amount.saturating_add(spoken_for) <= state.nodes()[node].offer_of(resource)
-        });
-        fits && clashes_on(state, choice.shape, node).all(|(_, other)| other.payer.is_some())
+impl Chooser for AnyThatClears<'_> {
+    fn choose(&mut self, choice: &Choice, placement: &mut Placement) {
+        let AnyThatClears(placer) = self;
+        let sizes = &placer.state.nodes().size;
+        let large_enough = sizes.holding(&choice.shape.request, choice.allowed);
+        let able = large_enough.filter(|node| could_hold(placer, *node, choice));
+        placement.extend(able.take(choice.wanted).map(|node| choice.assign(node, 1)));
     }
+}
+
+/// Whether one more pod would fit with no queued pod on the node.
+fn could_hold(placer: &Placer, node: NodeId, choice: &Choice) -> bool {
+    let Placer { state, overlay, .. } = placer;
+    let evicts_below = choice.shape.demand.evicts_below;
+    let fits = choice.shape.request.iter().all(|(resource, amount)| {
+        let spoken_for = overlay.reserved_on(node, resource)
+            + placeholders_kept(state, node, resource, evicts_below)
+            + choice.taken_on(node).get(resource);
+        amount.saturating_add(spoken_for) <= state.nodes()[node].offer_of(resource)
+    });
+    fits && clashes_on(state, choice.shape, node).all(|(_, other)| other.payer.is_some())
 }
 
 /// How long until the node should have room for `wanted`. A pod is expected to run on for as long as it has run.

@@ -11,7 +11,7 @@ mod scarcity;
 
 use std::cmp::Reverse;
 
-pub use clearing::{shortfall, to_clear};
+pub use clearing::{could_clear, shortfall, to_clear};
 pub use free::{Free, as_planned, in_free_room, on_empty_nodes};
 pub use neighbours::{Neighbours, clashes_on, rules_of};
 pub use scarcity::scarcest;
@@ -306,7 +306,8 @@ fn reached_by_volumes(state: &State, shape: &Shape, mut reached: NodeSet) -> Nod
 /// as the zone, the autoscaler will pick a value that suits.
 fn may_come_to_match(nodes: &Nodes, term: &Term) -> NodeSet {
     let mut by_label = term.match_expressions.iter();
-    let names_hosts = !term.match_fields.is_empty() || by_label.any(|wanted| wanted.key == HOSTNAME);
+    let names_hosts =
+        !term.match_fields.is_empty() || by_label.any(|wanted| wanted.key == HOSTNAME);
     if names_hosts || nodes.potential.is_empty() {
         return NodeSet::default();
     }

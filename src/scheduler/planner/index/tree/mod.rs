@@ -1,6 +1,8 @@
 //! The active and the inadmissible classes at each queue. The walk from root meets only classes that are active at
 //! every level, so a backlog that cannot start costs nothing.
 
+mod walks;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -9,17 +11,20 @@ use std::{
 use slotmap::{SecondaryMap, SlotMap};
 use smallvec::SmallVec;
 
-use super::LineId;
+use super::{
+    LineId,
+    inadmissible::{Inadmissible, InadmissibleClasses, Shortage, Wake},
+};
 use crate::{
     Map,
-    nodes::{NodeSet, PartitionId},
+    nodes::PartitionId,
     resources::{Amounts, Resource},
     scheduler::{
         policy::{
             Class, Traits, headroom,
-            order::{Need, Position, covers},
+            order::{Need, Position},
         },
-        state::{PodSets, QueueId, Sign, State, Tag, Turn},
+        state::{PodSets, QueueId, Sign, State},
     },
 };
 
@@ -32,41 +37,6 @@ pub(super) struct ClassKey {
     pub backfill: bool,
 }
 
-/// Why a class is not tried, and what would make it worth trying again.
-pub(super) struct Inadmissible {
-    pub lack: Option<Lack>,
-    pub wakes: Vec<Wake>,
-    /// The nodes that it could use, if it lacks room on them.
-    pub nodes: NodeSet,
-    /// That of the workload that was tried, unless a reservation is to blame, in which case it gets none itself.
-    pub turn: Option<Turn>,
-    /// When it was blocked, on the clock of the vacancies.
-    pub since: u64,
-}
-
-pub(super) struct Lack {
-    pub of: Shortage,
-    pub resource: Resource,
-    pub amount: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shortage {
-    Headroom,
-    NodeRoom,
-}
-
-/// The wake conditions that are not an amount of room.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Wake {
-    AppEnds,
-    DriverShare,
-    ReservationEnds,
-    NodeChanges,
-    /// Pods with this tag come, go or move.
-    Tag(Tag),
-}
-
 #[derive(Default)]
 pub(super) struct Tree {
     /// Each class, with how many lines it has.
@@ -76,6 +46,8 @@ pub(super) struct Tree {
     /// Where some class may be waiting for the drivers' share.
     with_blocked_drivers: BTreeSet<(QueueId, PartitionId)>,
     starts: u64,
+    /// This stays empty. It stands in for a queue under which nothing has ever waited.
+    none_inadmissible: InadmissibleClasses,
 }
 
 /// One queue in one partition.
@@ -85,9 +57,7 @@ struct Level {
     /// How many of its own lines, and of its children, offer each class.
     offered: Map<ClassKey, usize>,
     active: BTreeSet<ClassKey>,
-    inadmissible: Map<ClassKey, Inadmissible>,
-    lacks: Vec<Lacking>,
-    by_wake: Map<Wake, BTreeSet<ClassKey>>,
+    inadmissible: InadmissibleClasses,
     /// The children with an active class. One that has a guarantee is here twice, the second time for other demand.
     children: BTreeMap<Need, QueueId>,
     /// This queue's keys among its parent's children.
@@ -97,23 +67,6 @@ struct Level {
     /// Its guarantee when its users were last put in order.
     ordered_under: Amounts,
 }
-
-/// The inadmissible classes that lack one resource in one way.
-struct Lacking {
-    of: Shortage,
-    resource: Resource,
-    by_amount: BTreeSet<(u64, ClassKey)>,
-    by_turn: BTreeSet<(Turn, ClassKey)>,
-}
-
-/// One step of a walk: what is active there, and the guarantee that a class must have a part in, if any.
-#[derive(Clone, Copy)]
-struct Step<'a> {
-    active: &'a BTreeSet<ClassKey>,
-    guarantee: Option<&'a Amounts>,
-}
-
-type Path<'a> = SmallVec<[Step<'a>; 8]>;
 
 impl Tree {
     pub fn class(&self, id: ClassId) -> &Arc<Class> {
@@ -199,14 +152,8 @@ impl Tree {
         };
         let mut needs = SmallVec::new();
         if !level.active.is_empty() {
-            if state
-                .usages()
-                .of(queue, partition)
-                .guarantee
-                .asked()
-                .next()
-                .is_some()
-            {
+            let guarantee = &state.usages().of(queue, partition).guarantee;
+            if guarantee.asked().next().is_some() {
                 needs.push(Need::guaranteed(state, queue, partition, level.served));
             }
             needs.push(Need::unguaranteed(state, queue, partition, level.served));
@@ -242,43 +189,6 @@ impl Tree {
         drifted
     }
 
-    /// The first line, in fair order, whose class is active all the way up.
-    pub fn next_line(&self, state: &State, partition: PartitionId) -> Option<LineId> {
-        let root = state.usages().root();
-        let active = &self.level(root, partition)?.active;
-        if active.is_empty() {
-            return None;
-        }
-        self.descend(state, root, partition, active)
-    }
-
-    /// The first line under `queue` of a class that is inadmissible there.
-    pub fn first_line_of(
-        &self,
-        state: &State,
-        queue: QueueId,
-        partition: PartitionId,
-        class: ClassKey,
-    ) -> Option<LineId> {
-        self.descend(state, queue, partition, &BTreeSet::from([class]))
-    }
-
-    /// The class of the first line, in fair order, that is active below root and that `wanted` picks.
-    pub fn search(
-        &self,
-        state: &State,
-        partition: PartitionId,
-        wanted: &impl Fn(ClassKey) -> bool,
-    ) -> Option<ClassKey> {
-        self.search_under(
-            state,
-            state.usages().root(),
-            partition,
-            wanted,
-            &mut Path::new(),
-        )
-    }
-
     pub fn set_inadmissible(
         &mut self,
         state: &State,
@@ -291,61 +201,27 @@ impl Tree {
             self.with_blocked_drivers.insert((queue, partition));
         }
         let level = self.level_mut(state, queue, partition);
-        let was_active = !level.readmit(class);
-        level.enter_inadmissible(class, &inadmissible, Sign::Plus);
+        let was_active = !level.inadmissible.remove(class);
         level.inadmissible.insert(class, inadmissible);
         if was_active {
             self.set_active(state, queue, partition, class, Sign::Minus);
         }
     }
 
-    pub fn inadmissible(
-        &self,
+    pub fn inadmissible(&self, queue: QueueId, partition: PartitionId) -> &InadmissibleClasses {
+        let level = self.level(queue, partition);
+        level.map_or(&self.none_inadmissible, |level| &level.inadmissible)
+    }
+
+    pub fn forget_turn(
+        &mut self,
+        state: &State,
         queue: QueueId,
         partition: PartitionId,
         class: ClassKey,
-    ) -> Option<&Inadmissible> {
-        self.level(queue, partition)?.inadmissible.get(&class)
-    }
-
-    /// The classes that lack `resource` at this queue with no reservation to blame, in turn.
-    pub fn blocked_by_turn(
-        &self,
-        queue: QueueId,
-        partition: PartitionId,
-        resource: &Resource,
-    ) -> impl Iterator<Item = ClassKey> {
-        let lacks = self
-            .level(queue, partition)
-            .into_iter()
-            .flat_map(|level| &level.lacks);
-        let of_resource = lacks.filter(move |lacking| lacking.resource == *resource);
-        of_resource
-            .flat_map(|lacking| &lacking.by_turn)
-            .map(|(_, class)| *class)
-    }
-
-    /// The classes that lack no more at this queue than `room` gives.
-    pub fn lacking_within(
-        &self,
-        queue: QueueId,
-        partition: PartitionId,
-        of: Shortage,
-        room: impl Fn(&Resource) -> u64,
-    ) -> impl Iterator<Item = ClassKey> {
-        let lacks = self
-            .level(queue, partition)
-            .into_iter()
-            .flat_map(|level| &level.lacks);
-        let lacks = lacks.filter(move |lacking| lacking.of == of && !lacking.by_amount.is_empty());
-        lacks.flat_map(move |lacking| {
-            let room = room(&lacking.resource);
-            let within = lacking
-                .by_amount
-                .iter()
-                .take_while(move |(amount, _)| *amount <= room);
-            within.map(|(_, class)| *class)
-        })
+    ) {
+        let level = self.level_mut(state, queue, partition);
+        level.inadmissible.forget_turn(class);
     }
 
     pub fn activate(
@@ -356,7 +232,11 @@ impl Tree {
         classes: Vec<ClassKey>,
     ) {
         for class in classes {
-            if self.level_mut(state, queue, partition).readmit(class) {
+            if self
+                .level_mut(state, queue, partition)
+                .inadmissible
+                .remove(class)
+            {
                 self.set_active(state, queue, partition, class, Sign::Plus);
             }
         }
@@ -369,19 +249,15 @@ impl Tree {
         partition: PartitionId,
         condition: &Wake,
     ) {
-        let waiting = self
-            .level(queue, partition)
-            .and_then(|level| level.by_wake.get(condition));
-        let classes = waiting.into_iter().flatten().copied().collect();
+        let classes = self
+            .inadmissible(queue, partition)
+            .awaiting(condition)
+            .collect();
         self.activate(state, queue, partition, classes);
     }
 
     pub fn wake_all(&mut self, state: &State, queue: QueueId, partition: PartitionId) {
-        let level = self.level(queue, partition).into_iter();
-        let classes = level
-            .flat_map(|level| level.inadmissible.keys())
-            .copied()
-            .collect();
+        let classes = self.inadmissible(queue, partition).all().collect();
         self.activate(state, queue, partition, classes);
     }
 
@@ -398,18 +274,15 @@ impl Tree {
             headroom::headroom(state, queue, partition, resource)
                 .map_or(u64::MAX, |room| room.amount)
         };
-        let classes = self
-            .lacking_within(queue, partition, Shortage::Headroom, headroom)
+        let inadmissible = self.inadmissible(queue, partition);
+        let classes = inadmissible
+            .lacking_within(Shortage::Headroom, headroom)
             .collect();
         self.activate(state, queue, partition, classes);
+
         let usage = &state.usages()[queue];
-        if usage
-            .queue
-            .spec
-            .apps
-            .max_running
-            .is_some_and(|most| usage.running_apps < most)
-        {
+        let most_apps = usage.queue.spec.apps.max_running;
+        if most_apps.is_some_and(|most| usage.running_apps < most) {
             for partition in 0..usage.partitions.len() {
                 self.wake(state, queue, partition, &Wake::AppEnds);
             }
@@ -440,7 +313,7 @@ impl Tree {
         let level = self.level_mut(state, queue, partition);
         let changes_activity = match (sign, sign.tally(&mut level.offered, &class)) {
             (Sign::Plus, 1) => true,
-            (Sign::Minus, 0) => !level.readmit(class),
+            (Sign::Minus, 0) => !level.inadmissible.remove(class),
             _ => false,
         };
         if changes_activity {
@@ -464,124 +337,6 @@ impl Tree {
         }
         if let Some(parent) = state.usages()[queue].parent() {
             self.offer(state, parent, partition, class, sign);
-        }
-    }
-
-    /// The first line under `queue`, in fair order, that has one of `classes`.
-    fn descend(
-        &self,
-        state: &State,
-        mut queue: QueueId,
-        partition: PartitionId,
-        classes: &BTreeSet<ClassKey>,
-    ) -> Option<LineId> {
-        let mut path: Path = smallvec::smallvec![Step {
-            active: classes,
-            guarantee: None,
-        }];
-        loop {
-            let level = self.level(queue, partition)?;
-            let mut lines = level.lines.values();
-            if let Some((line, _)) = lines.find(|(_, class)| self.passes(*class, &path)) {
-                return Some(*line);
-            }
-            (queue, _) = self.children(state, level, partition).find(|(_, step)| {
-                path.push(*step);
-                let fewest = path
-                    .iter()
-                    .map(|step| step.active)
-                    .min_by_key(|active| active.len());
-                let is_viable = fewest
-                    .into_iter()
-                    .flatten()
-                    .any(|class| self.passes(*class, &path));
-                if !is_viable {
-                    path.pop();
-                }
-                is_viable
-            })?;
-        }
-    }
-
-    fn search_under<'a>(
-        &'a self,
-        state: &'a State,
-        queue: QueueId,
-        partition: PartitionId,
-        wanted: &impl Fn(ClassKey) -> bool,
-        path: &mut Path<'a>,
-    ) -> Option<ClassKey> {
-        let level = self.level(queue, partition)?;
-        let mut own = level.lines.values().map(|(_, class)| *class);
-        own.find(|class| wanted(*class) && self.passes(*class, path))
-            .or_else(|| {
-                self.children(state, level, partition)
-                    .find_map(|(child, step)| {
-                        path.push(step);
-                        let found = self.search_under(state, child, partition, wanted, path);
-                        path.pop();
-                        found
-                    })
-            })
-    }
-
-    /// In the order in which they are served.
-    fn children<'a>(
-        &'a self,
-        state: &'a State,
-        level: &'a Level,
-        partition: PartitionId,
-    ) -> impl Iterator<Item = (QueueId, Step<'a>)> {
-        level.children.iter().map(move |(need, &child)| {
-            let step = Step {
-                active: &self.levels[child][partition].active,
-                guarantee: (!need.unguaranteed)
-                    .then(|| &state.usages().of(child, partition).guarantee),
-            };
-            (child, step)
-        })
-    }
-
-    fn passes(&self, class: ClassKey, path: &[Step]) -> bool {
-        path.iter().all(|step| step.active.contains(&class)) && {
-            let charge = &self.class(class.class).charge;
-            let mut guarantees = path.iter().filter_map(|step| step.guarantee);
-            guarantees.all(|guarantee| covers(guarantee, charge))
-        }
-    }
-}
-
-impl Level {
-    /// Forgets that the class is inadmissible. Returns whether it was.
-    fn readmit(&mut self, class: ClassKey) -> bool {
-        let Some(inadmissible) = self.inadmissible.remove(&class) else {
-            return false;
-        };
-        self.enter_inadmissible(class, &inadmissible, Sign::Minus);
-        true
-    }
-
-    fn enter_inadmissible(&mut self, class: ClassKey, inadmissible: &Inadmissible, sign: Sign) {
-        for wake in &inadmissible.wakes {
-            sign.enter_under(&mut self.by_wake, wake, class);
-        }
-        let Some(lack) = &inadmissible.lack else {
-            return;
-        };
-        let is_its = |lacking: &Lacking| lacking.of == lack.of && lacking.resource == lack.resource;
-        let index = self.lacks.iter().position(is_its).unwrap_or_else(|| {
-            self.lacks.push(Lacking {
-                of: lack.of,
-                resource: lack.resource.clone(),
-                by_amount: BTreeSet::new(),
-                by_turn: BTreeSet::new(),
-            });
-            self.lacks.len() - 1
-        });
-        let lacking = &mut self.lacks[index];
-        sign.enter(&mut lacking.by_amount, (lack.amount, class));
-        if let Some(turn) = inadmissible.turn {
-            sign.enter(&mut lacking.by_turn, (turn, class));
         }
     }
 }

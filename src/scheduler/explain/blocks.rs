@@ -60,11 +60,8 @@ impl Blocked<'_> {
             self.within(),
             self.asked(resource)
         );
-        let used = usages
-            .of(queue, self.candidate.partition)
-            .total
-            .by_drivers
-            .get(resource);
+        let usage = usages.of(queue, self.candidate.partition);
+        let used = usage.total.by_drivers.get(resource);
         Explanation {
             reason: Cause::DriverShare.because(message),
             figures: Some(self.figures(queue, resource, used, limit)),
@@ -86,13 +83,8 @@ impl Blocked<'_> {
             self.within(),
             self.asked(resource)
         );
-        let used = self
-            .state
-            .usages()
-            .of(*queue, *partition)
-            .user(user)
-            .used
-            .get(resource);
+        let usage = self.state.usages().of(*queue, *partition);
+        let used = usage.user(user).used.get(resource);
         let figures = Figures {
             of_user: true,
             ..self.figures(*queue, resource, used, limit)
@@ -203,14 +195,9 @@ impl Blocked<'_> {
         } else {
             "No pool in spec.cluster.nodePools can add a node for it now."
         };
-        let root = self.state.usages().root();
-        let used = self
-            .state
-            .usages()
-            .of(root, *partition)
-            .total
-            .used
-            .get(&resource);
+        let usages = self.state.usages();
+        let root = usages.root();
+        let used = usages.of(root, *partition).total.used.get(&resource);
         let total = nodes.partitions[*partition].totals.reachable.get(&resource);
         Explanation {
             reason: Cause::NoRoom.because(format!("{problem}. It starts when pods end. {growth}")),
@@ -254,16 +241,12 @@ fn name_of(rule: &Rule) -> String {
             format!("its host port {}/{}", port.number, port.protocol)
         }
         (Tag::Volume(claim), _) => {
-            format!(
-                "its ReadWriteOncePod claim {}, which another pod uses,",
-                claim.1
-            )
+            let (_, name) = claim.as_ref();
+            format!("its ReadWriteOncePod claim {name}, which another pod uses,")
         }
         (Tag::DeviceClaim(claim), _) => {
-            format!(
-                "the ResourceClaim {}, which it shares with another pod,",
-                claim.1
-            )
+            let (_, name) = claim.as_ref();
+            format!("the ResourceClaim {name}, which it shares with another pod,")
         }
         (Tag::Repels(..), _) => format!("other pods' required anti-affinity on {key}"),
         (_, Relation::Near) => format!("its required pod affinity on {key}"),

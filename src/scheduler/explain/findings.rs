@@ -54,11 +54,11 @@ fn unsound(queue: &Queue) -> Option<Finding> {
 fn overcommitted(state: &State, usage: &QueueUsage) -> Option<Finding> {
     let mut scaled = Vec::new();
     for (place, usage) in state.nodes().partitions.iter().zip(&usage.partitions) {
-        let resources = usage
-            .overcommitted
-            .iter()
-            .filter(|resource| !resource.is_pod_slots());
-        scaled.extend(resources.map(|resource| format!("{resource}{}", in_partition(&place.name))));
+        for resource in &usage.overcommitted {
+            if !resource.is_pod_slots() {
+                scaled.push(format!("{resource}{}", in_partition(&place.name)));
+            }
+        }
     }
     let resources = list(scaled)?;
     Some(Finding {
@@ -110,11 +110,8 @@ fn unknown_resources(state: &State, queue: &Queue) -> Option<Finding> {
 }
 
 fn unknown_partitions(state: &State, queue: &Queue) -> Option<Finding> {
-    let named = queue
-        .spec
-        .partitions
-        .keys()
-        .chain(&queue.spec.default_partition);
+    let spec = &queue.spec;
+    let named = spec.partitions.keys().chain(&spec.default_partition);
     let partitions = list(named.filter(|name| state.nodes().partition_named(name).is_none()))?;
     Some(Finding {
         kind: "UnknownPartition",
@@ -129,11 +126,8 @@ fn ambiguous_names(state: &State, queue: &Queue) -> Option<Finding> {
         short_names.push(path::leaf(&queue.path));
     }
     short_names.retain(|name| {
-        let finds_it = || {
-            tree.resolve(name)
-                .is_ok_and(|found| found.path == queue.path)
-        };
-        tree.answering_to(name).len() > 1 && !finds_it()
+        let finds_it = tree.resolve(name).is_ok_and(|one| one.path == queue.path);
+        tree.answering_to(name).len() > 1 && !finds_it
     });
     let names = list(short_names)?;
     Some(Finding {
@@ -146,11 +140,8 @@ fn stalled_pools(state: &State, queue: &Queue) -> Option<Finding> {
     if queue.parent.is_some() {
         return None;
     }
-    let stalled = state
-        .nodes()
-        .pools
-        .values()
-        .filter(|pool| pool.stalled_until.is_some());
+    let all = state.nodes().pools.values();
+    let stalled = all.filter(|pool| pool.stalled_until.is_some());
     let pools = list(stalled.map(|pool| &pool.spec.name))?;
     Some(Finding {
         kind: "PoolStalled",

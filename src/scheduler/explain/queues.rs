@@ -88,10 +88,8 @@ pub fn view(state: &State, path: &str) -> Option<QueueView> {
         total.used += &each.used;
         total.pending += &each.pending;
     }
-    let named = partitions
-        .iter()
-        .map(|partition| partition.name.clone())
-        .zip(by_partition);
+    let names = partitions.iter().map(|partition| partition.name.clone());
+    let named = names.zip(by_partition);
     let shown =
         named.filter(|(name, figures)| name.is_empty() || *figures != QueueFigures::default());
     let usage = &usages[id];
@@ -112,9 +110,8 @@ pub fn users(state: &State, path: &str) -> BTreeMap<Name, UserView> {
     let usages = state.usages();
     let queues = usages
         .find(path)
-        .into_iter()
-        .flat_map(|id| usages.subtree(id));
-    let apps = queues.flat_map(|queue| &usages[queue].own_apps);
+        .map_or(Vec::new(), |id| usages.subtree(id));
+    let apps = queues.into_iter().flat_map(|queue| &usages[queue].own_apps);
     let mut users = BTreeMap::<_, UserView>::new();
     for app in apps.filter_map(|app| state.app(*app)) {
         let user = users.entry(app.user.clone()).or_default();
@@ -138,28 +135,19 @@ fn figures(state: &State, id: QueueId, partition: PartitionId) -> QueueFigures {
     if !queue.shares_in(&place.name) && !place.lends {
         return figures;
     }
-    let mut resources: BTreeSet<_> = place
-        .totals
-        .registered
-        .iter()
-        .map(|(resource, _)| resource)
-        .collect();
+    let registered = place.totals.registered.iter();
+    let mut resources: BTreeSet<_> = registered.map(|(resource, _)| resource).collect();
     if state.cluster_size().is_empty() {
-        resources.extend(
-            queue
-                .ancestors()
-                .flat_map(|above| above.spec.max_allocation.keys()),
-        );
+        for above in queue.ancestors() {
+            resources.extend(above.spec.max_allocation.keys());
+        }
     }
     for resource in resources {
-        figures.ceiling.add(
-            resource,
-            headroom::ceiling(state, queue, partition, resource),
-        );
+        let ceiling = headroom::ceiling(state, queue, partition, resource);
+        figures.ceiling.add(resource, ceiling);
         if !resource.is_pod_slots() {
-            figures
-                .max_allocation
-                .add(resource, max_allocation(state, queue, partition, resource));
+            let most = max_allocation(state, queue, partition, resource);
+            figures.max_allocation.add(resource, most);
         }
     }
     figures
@@ -174,17 +162,12 @@ fn max_allocation(
 ) -> u64 {
     let nodes = state.nodes();
     let has_nodes = !state.cluster_size().is_empty();
+    let registered = &nodes.partitions[partition].registered;
+    let declared = state.types().of(resource);
     let limits = [
         queue.max_allocation(resource).map(|(most, _)| most),
-        state
-            .types()
-            .of(resource)
-            .and_then(|(_, bounds)| bounds.maximum),
-        has_nodes.then(|| {
-            nodes
-                .size
-                .largest(resource, &nodes.partitions[partition].registered)
-        }),
+        declared.and_then(|(_, bounds)| bounds.maximum),
+        has_nodes.then(|| nodes.size.largest(resource, registered)),
     ];
     limits.into_iter().flatten().fold(u64::MAX, u64::min)
 }

@@ -49,9 +49,8 @@ pub fn dry_run(state: &State, reservations: &Reservations, request: &Request) ->
     let Request {
         namespace, tenancy, ..
     } = *request;
-    if let Some(hold) = request
-        .claims
-        .and_then(|claims| state.volume_hold(namespace, claims))
+    if let Some(claims) = request.claims
+        && let Some(hold) = state.volume_hold(namespace, claims)
     {
         return held(&hold).into();
     }
@@ -73,9 +72,8 @@ pub fn dry_run(state: &State, reservations: &Reservations, request: &Request) ->
         Err(refusal) => return Reason::from(refusal).into(),
     };
     let Some(queue) = state.usages().find(&queue.path) else {
-        return Cause::QueueNotReady
-            .because("its queue has yet to be created.")
-            .into();
+        let message = "its queue has yet to be created.";
+        return Cause::QueueNotReady.because(message).into();
     };
     let traits = Traits {
         driver: tenancy.driver,
@@ -97,12 +95,8 @@ pub fn dry_run(state: &State, reservations: &Reservations, request: &Request) ->
 /// How many of its queue's waiting pods rank before this one.
 pub fn pods_ahead(state: &State, pod: &Pod) -> Option<usize> {
     let app = state.app(pod.app?)?;
-    Some(count_ahead(
-        state,
-        app,
-        &pod.shape,
-        Rank::new(state, app, pod.is_driver(), pod.turn()),
-    ))
+    let rank = Rank::new(state, app, pod.is_driver(), pod.turn());
+    Some(count_ahead(state, app, &pod.shape, rank))
 }
 
 /// `None` unless the ask is waiting for some slot.
@@ -185,12 +179,11 @@ fn in_line(
     }
     let queue = &state.usages()[app.queue].queue;
     let established = app.started.is_some();
-    Some(
-        match eligibility::of_accepted(state, queue, &pending.pod_sets, established) {
-            Ok(partitions) => in_partitions(state, reservations, &candidate, &partitions),
-            Err(refusal) => Reason::from(refusal).into(),
-        },
-    )
+    let eligible = eligibility::of_accepted(state, queue, &pending.pod_sets, established);
+    Some(match eligible {
+        Ok(partitions) => in_partitions(state, reservations, &candidate, &partitions),
+        Err(refusal) => Reason::from(refusal).into(),
+    })
 }
 
 /// `None` if the candidate draws on no ask.
@@ -220,7 +213,7 @@ fn in_slots(
         match slots::place(state, &overlay, ask, &candidate) {
             Ok(_) => return Some(starting()),
             Err(NoSlots::Blocked(block)) => {
-                explanation = blocks::describe(state, &candidate, &block)
+                explanation = blocks::describe(state, &candidate, &block);
             }
             Err(NoSlots::TooFew) => {}
         }
@@ -284,12 +277,8 @@ fn yields(state: &State, overlay: &Overlay, block: &Block) -> Option<Reason> {
         Block::Ceiling(exceeded) => reservation.queues.contains(&exceeded.queue),
         _ => !reservation.nodes().is_empty(),
     };
-    let owner = &overlay
-        .binding
-        .iter()
-        .find(is_to_blame)
-        .or(overlay.binding.first())?
-        .owner;
+    let to_blame = overlay.binding.iter().find(is_to_blame);
+    let owner = &to_blame.or(overlay.binding.first())?.owner;
     Some(Cause::YieldsToOlder.because(format!(
         "it yields to an older pod of queue {}, for which {} is being kept as other pods end.",
         state.usages()[owner.queue].queue.path,

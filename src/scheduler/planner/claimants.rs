@@ -32,10 +32,8 @@ impl Claimants {
         }
         let drawing = pending.iter().find_map(|pending| {
             let name = slots::ask_name(&pending.pod_sets)?.clone();
-            Some((
-                (state.app(pending.app)?.namespace.clone(), name),
-                pending.turn,
-            ))
+            let namespace = state.app(pending.app)?.namespace.clone();
+            Some(((namespace, name), pending.turn))
         });
         if let Some((ask, turn)) = drawing {
             Sign::Plus.enter_under(&mut self.by_ask, &ask, (turn, workload));
@@ -45,8 +43,9 @@ impl Claimants {
     }
 
     pub fn slot_came(&mut self, state: &State, ask: WorkloadId) {
-        self.due
-            .extend(state.ask(ask).map(|ask| ask.info.full_name()));
+        if let Some(ask) = state.ask(ask) {
+            self.due.insert(ask.info.full_name());
+        }
     }
 
     pub fn retry_blocked(&mut self) {
@@ -64,9 +63,10 @@ impl Claimants {
         reservations: &Reservations,
     ) -> Option<(Candidate, Vec<Destination>)> {
         let name = self.due.pop_first()?;
-        let ask = state
-            .ask_named(&name.0, &name.1)
-            .filter(|ask| !ask.empty.is_empty())?;
+        let ask = state.ask_named(&name.0, &name.1)?;
+        if ask.empty.is_empty() {
+            return None;
+        }
         for (_, workload) in self.by_ask.get(&name)? {
             match place(state, reservations, ask, *workload) {
                 Ok(start) => {
@@ -91,26 +91,19 @@ fn place(
 ) -> Result<(Candidate, Vec<Destination>), NoSlots> {
     let mut failure = NoSlots::TooFew;
     for pending in state.pending(workload) {
-        if !pending
-            .pod_sets
-            .iter()
-            .any(|set| slots::draws_on(ask, &set.shape))
-        {
+        let mut pod_sets = pending.pod_sets.iter();
+        if !pod_sets.any(|set| slots::draws_on(ask, &set.shape)) {
             continue;
         }
         for partition in 0..state.nodes().partitions.len() {
-            let candidate = Candidate::new(state, workload, &pending, partition);
-            let Some(candidate) =
-                candidate.filter(|each| slots::check_match(state, ask, each).is_ok())
-            else {
+            let Some(candidate) = Candidate::new(state, workload, &pending, partition) else {
                 continue;
             };
-            match slots::place(
-                state,
-                &reservations.overlay(state, &candidate),
-                ask,
-                &candidate,
-            ) {
+            if slots::check_match(state, ask, &candidate).is_err() {
+                continue;
+            }
+            let overlay = reservations.overlay(state, &candidate);
+            match slots::place(state, &overlay, ask, &candidate) {
                 Ok(destinations) => return Ok((candidate, destinations)),
                 Err(blocked @ NoSlots::Blocked(_)) => failure = blocked,
                 Err(NoSlots::TooFew) => {}

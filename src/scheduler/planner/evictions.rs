@@ -59,10 +59,8 @@ impl Evictions {
 
     pub fn follow(&mut self, state: &State, id: PodId) {
         let pod = state.pod(id).filter(|pod| !pod.is_terminating());
-        if pod
-            .and_then(|pod| pod.info.tenancy())
-            .is_some_and(|tenancy| tenancy.killed)
-        {
+        let tenancy = pod.and_then(|pod| pod.info.tenancy());
+        if tenancy.is_some_and(|tenancy| tenancy.killed) {
             self.killed.insert(id);
         }
     }
@@ -86,11 +84,10 @@ impl Evictions {
     ) -> Option<Time> {
         let mut expired = Vec::new();
         let mut deadlines = Vec::new();
-        for (_, usage) in state
-            .usages()
-            .iter()
-            .filter(|(_, usage)| !usage.own_started.is_empty())
-        {
+        for (_, usage) in state.usages().iter() {
+            if usage.own_started.is_empty() {
+                continue;
+            }
             let Some(limit) = usage.queue.max_lifetime() else {
                 continue;
             };
@@ -120,11 +117,8 @@ impl Evictions {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let retries = self
-            .killed
-            .iter()
-            .map(|pod| self.spared.get(pod).copied().unwrap_or_default());
-        retries.min()
+        let retry_at = |pod| self.spared.get(pod).copied().unwrap_or_default();
+        self.killed.iter().map(retry_at).min()
     }
 }
 

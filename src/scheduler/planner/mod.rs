@@ -10,26 +10,28 @@
 //! | `reservations`, `starvation`, `preemptors` | Room that is set aside, and when and where to set it aside |
 //! | `claimants` | Workloads that draw on an ask |
 //! | `releases` | Admitted pods, until their gates are seen to be lifted |
-//! | `unbound` | Released pods, until they are bound |
+//! | `homeless` | Released pods whose planned node is lost to them |
+//! | `stuck` | Released pods that their scheduler does not bind |
 //! | `evictions` | Pods that have to go |
 
 mod action;
 mod claimants;
 mod evictions;
+mod homeless;
 mod index;
 mod preemptors;
 mod releases;
 mod reservations;
 mod starvation;
-mod unbound;
+mod stuck;
 mod wake;
 
 use std::time::Duration;
 
 pub use action::{Action, Decisions, Grounds, Nomination, PodVersion, Preemptor, Release};
+pub use homeless::plan_adopted;
 pub use releases::Outlook;
 pub use reservations::Reservations;
-pub use unbound::plan_adopted;
 
 use super::{
     policy::{
@@ -51,7 +53,8 @@ pub struct Planner {
     reservations: Reservations,
     claimants: claimants::Claimants,
     releases: releases::Releases,
-    unbound: unbound::Unbound,
+    homeless: homeless::Homeless,
+    stuck: stuck::Stuck,
     evictions: evictions::Evictions,
     actions: Vec<Action>,
     last_tick: Option<Time>,
@@ -154,12 +157,9 @@ impl Planner {
                     candidate,
                     placement: &placement,
                 };
-                if starvation::reserve_for_overtaken(
-                    state,
-                    &mut self.index,
-                    &mut self.reservations,
-                    &passer,
-                ) {
+                let reservations = &mut self.reservations;
+                if starvation::reserve_for_overtaken(state, &mut self.index, reservations, &passer)
+                {
                     return 0;
                 }
                 self.index.note_start(state, line);
@@ -197,10 +197,10 @@ impl Planner {
     }
 
     fn serve_claimant(&mut self, state: &mut State) -> usize {
-        let next = self.claimants.next(state, &self.reservations);
-        next.map_or(0, |(candidate, destinations)| {
-            self.allocate(state, &candidate, &destinations)
-        })
+        match self.claimants.next(state, &self.reservations) {
+            Some((candidate, destinations)) => self.allocate(state, &candidate, &destinations),
+            None => 0,
+        }
     }
 
     /// Charges the workload, and sets about lifting its pods' gates. An ask gets empty slots instead.
@@ -235,7 +235,8 @@ impl Planner {
             state.return_slot(slot);
         }
         self.releases.retry_held_back(state);
-        self.unbound.pass_deadlines(state, &mut self.actions);
+        self.stuck
+            .pass_deadlines(state, &mut self.homeless, &mut self.actions);
         self.evictions.delete_killed(state, &mut self.actions);
     }
 
@@ -243,7 +244,7 @@ impl Planner {
         self.last_tick = Some(state.now());
         self.ticked_version = self.version(state);
         self.claimants.retry_blocked();
-        self.unbound.forget_settled(state);
+        self.homeless.forget_settled(state);
         let more_to_review = self.index.review(state, &self.reservations);
         starvation::review(state, &mut self.reservations);
         let deadlines = [
@@ -256,14 +257,14 @@ impl Planner {
     }
 
     fn tick_due(&self, state: &State) -> Option<Time> {
-        let changed = self.version(state) != self.ticked_version;
-        let wanted = if changed {
-            Some(state.now())
+        let has_changed = self.version(state) != self.ticked_version;
+        let wanted = if has_changed {
+            state.now()
         } else {
-            self.next_tick
+            self.next_tick?
         };
         let earliest = self.last_tick.map_or(Time::default(), |last| last + TICK);
-        wanted.map(|wanted| wanted.max(earliest))
+        Some(wanted.max(earliest))
     }
 
     fn next_deadline(&self, state: &State) -> Option<Time> {
@@ -272,7 +273,7 @@ impl Planner {
             state.next_deadline(),
             state.next_expiry().map(|(expires, _)| expires),
             self.releases.next_deadline(),
-            self.unbound.next_deadline(),
+            self.stuck.next_deadline(),
             self.evictions.next_deadline(),
         ];
         deadlines.into_iter().flatten().min()

@@ -13,7 +13,7 @@ use crate::{
             Candidate, Reservation,
             preemption::{self, Circumstances, PreemptionPlan, Search},
         },
-        state::State,
+        state::{FullName, State},
     },
     time::Time,
 };
@@ -85,9 +85,7 @@ impl Planner {
     fn preempt_for_line(&mut self, state: &mut State, line: LineId, round: &mut Round) -> Attempt {
         let mut attempt = Attempt::default();
         for preemptor in self.index.waiting_in(line, MOST_PREEMPTORS) {
-            let own = preemptor
-                .workload
-                .and_then(|workload| self.reservations.of_workload(workload));
+            let own = self.reservations.any_of(&preemptor);
             if own.is_some_and(Reservation::is_preemption) {
                 continue;
             }
@@ -122,13 +120,12 @@ impl Planner {
 
     /// `None` if the partition has all the preemptors that it may.
     fn search(&self, state: &State, preemptor: &Candidate) -> Option<Search> {
-        let overlay = self
-            .reservations
-            .overlay_of_preemptors(state, preemptor.partition);
+        let partition = preemptor.partition;
+        let overlay = self.reservations.overlay_of_preemptors(state, partition);
         if overlay.binding.len() >= MOST_PREEMPTORS {
             return None;
         }
-        let homeless: Vec<_> = self.unbound.homeless().take(HOMELESS_CONSIDERED).collect();
+        let homeless: Vec<_> = self.homeless.iter().take(HOMELESS_CONSIDERED).collect();
         let circumstances = Circumstances {
             overlay: &overlay,
             spared: self.evictions.spared(),
@@ -146,11 +143,7 @@ impl Planner {
     ) -> usize {
         let grounds = Grounds::Preempted(describe(state, preemptor, &plan));
         let mut victims = plan.victims.clone();
-        victims.retain(|id| {
-            state
-                .allocation(*id)
-                .is_some_and(|victim| !victim.terminating)
-        });
+        victims.retain(|id| state.is_staying(*id));
         self.reservations
             .reserve_for_preemptor(state, preemptor, plan.placement, plan.victims);
         self.actions
@@ -162,10 +155,7 @@ impl Planner {
     fn observe(&mut self, state: &State, preemptor: &Candidate, plan: &PreemptionPlan) -> bool {
         let grounds = Grounds::WouldPreempt(describe(state, preemptor, plan));
         let before = self.actions.len();
-        let victims = plan
-            .victims
-            .iter()
-            .filter_map(|id| state.pod(state.allocation(*id)?.pod?));
+        let victims = plan.victims.iter().filter_map(|id| state.holder_of(*id));
         for victim in victims.filter(|victim| !victim.is_terminating()) {
             self.actions.push(Action::Report {
                 pod: victim.reference(),
@@ -177,21 +167,9 @@ impl Planner {
 }
 
 fn describe(state: &State, preemptor: &Candidate, plan: &PreemptionPlan) -> Box<Preemptor> {
-    let shape = &preemptor.class.pod_sets[0].shape;
-    let name = preemptor
-        .workload
-        .and_then(|workload| match state.ask(workload) {
-            Some(ask) => Some(ask.info.full_name()),
-            None => {
-                let pod = state.pod(state.waiting_pods(workload, shape).next()?)?;
-                Some((pod.info.namespace.clone(), pod.info.name.clone()))
-            }
-        });
-    let (namespace, name) = name.unwrap_or_default();
-    let mut payers = plan
-        .victims
-        .iter()
-        .filter_map(|id| state.allocation(*id)?.payer);
+    let (namespace, name) = name_of(state, preemptor).unwrap_or_default();
+    let victims = plan.victims.iter();
+    let mut payers = victims.filter_map(|id| state.allocation(*id)?.payer);
     Box::new(Preemptor {
         namespace,
         name,
@@ -199,4 +177,15 @@ fn describe(state: &State, preemptor: &Candidate, plan: &PreemptionPlan) -> Box<
         needs: preemptor.class.charge.clone(),
         within_queue: payers.all(|payer| payer.queue == preemptor.queue),
     })
+}
+
+/// That of its ask, or else of its first pod.
+fn name_of(state: &State, preemptor: &Candidate) -> Option<FullName> {
+    let workload = preemptor.workload?;
+    if let Some(ask) = state.ask(workload) {
+        return Some(ask.info.full_name());
+    }
+    let shape = &preemptor.class.pod_sets[0].shape;
+    let pod = state.pod(state.waiting_pods(workload, shape).next()?)?;
+    Some((pod.info.namespace.clone(), pod.info.name.clone()))
 }

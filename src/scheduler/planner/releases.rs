@@ -79,25 +79,23 @@ fn overdraws(state: &State, pod: &Pod) -> bool {
     let PodState::Releasing(id) = pod.state else {
         return false;
     };
-    let allocation = state
-        .allocation(id)
-        .filter(|own| own.slot.is_none() && state.gang_of(pod).is_none());
-    let Some((allocation, payer)) = allocation.and_then(|own| Some((own, own.payer?))) else {
+    let Some(own) = state.allocation(id) else {
         return false;
     };
+    let Some(payer) = own.payer else {
+        return false;
+    };
+    if own.slot.is_some() || state.gang_of(pod).is_some() {
+        return false;
+    }
     let mut gone = Gone::default();
     gone.enter(state, id, Sign::Plus);
     let without_it = Overlay {
         gone: Some(&gone),
         ..Overlay::default()
     };
-    let mut exceeded = headroom::exceeded(
-        state,
-        &without_it,
-        payer.queue,
-        allocation.partition,
-        allocation.charge(),
-    );
+    let mut exceeded =
+        headroom::exceeded(state, &without_it, payer.queue, own.partition, own.charge());
     exceeded.any(|exceeded| exceeded.limit.is_stated)
 }
 
@@ -122,9 +120,8 @@ impl Releases {
             let shape = &candidate.class.pod_sets[alike[0].pod_set].shape;
             let means = steering::means(state, overlay, candidate, shape);
             let required = steering::required_terms(state, &shape.demand, candidate.partition);
-            for (pod, &Destination { node, slot, .. }) in
-                state.waiting_pods(workload, shape).zip(alike)
-            {
+            let pods = state.waiting_pods(workload, shape);
+            for (pod, &Destination { node, slot, .. }) in pods.zip(alike) {
                 let decided = Decided {
                     batch: Some(batch),
                     confirmed: false,
@@ -168,10 +165,9 @@ impl Releases {
 
     /// If the allocation's node can no longer take it and no gate of its batch has been lifted, takes that batch back.
     pub fn take_back_if_misplanned(&mut self, state: &mut State, id: AllocationId) -> bool {
-        let allocation = state
-            .allocation(id)
-            .filter(|each| !placement::plan_holds(state, each));
-        let batch = allocation.and_then(|each| self.decided.get(&each.pod?)?.batch);
+        let allocation = state.allocation(id);
+        let misplanned = allocation.filter(|each| !placement::plan_holds(state, each));
+        let batch = misplanned.and_then(|each| self.decided.get(&each.pod?)?.batch);
         if let Some(batch) = batch {
             self.take_back(state, batch);
         }
@@ -206,12 +202,10 @@ impl Releases {
     }
 
     fn take_back(&mut self, state: &mut State, batch: BatchId) {
-        for pod in self
-            .batches
-            .remove(batch)
-            .into_iter()
-            .flat_map(|batch| batch.pods)
-        {
+        let Some(batch) = self.batches.remove(batch) else {
+            return;
+        };
+        for pod in batch.pods {
             let was_decided = self.decided.remove(&pod).is_some();
             if was_decided && state.pod(pod).is_some_and(|pod| !pod.is_waiting()) {
                 state.take_back(pod, None);
@@ -229,7 +223,7 @@ impl Releases {
             Hint::None | Hint::Prefer(_) => None,
         };
         let is_nominated = pod.info.nominated.as_ref() == wanted;
-        if let Some(batch) = decided.batch.filter(|_| is_nominated) {
+        if is_nominated && let Some(batch) = decided.batch {
             if !std::mem::replace(&mut decided.confirmed, true) {
                 self.confirm(batch);
             }
@@ -263,12 +257,9 @@ impl Releases {
         if batch.unconfirmed > 0 {
             return;
         }
-        for pod in self
-            .batches
-            .remove(id)
-            .into_iter()
-            .flat_map(|batch| batch.pods)
-        {
+        let pods = std::mem::take(&mut batch.pods);
+        self.batches.remove(id);
+        for pod in pods {
             if let Some(decided) = self.decided.get_mut(&pod) {
                 decided.batch = None;
                 self.due.push(pod);

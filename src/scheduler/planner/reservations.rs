@@ -54,9 +54,8 @@ impl Reservations {
         let ancestors = &state.usages()[candidate.queue].ancestors;
         for (level, queue) in ancestors.iter().enumerate() {
             for other in self.in_queue(*queue, candidate.partition) {
-                let is_listed = ancestors[..level]
-                    .iter()
-                    .any(|below| other.queues.contains(below));
+                let mut lower = ancestors[..level].iter();
+                let is_listed = lower.any(|below| other.queues.contains(below));
                 if is_listed || overlay.own.is_some_and(|own| own.serial == other.serial) {
                     continue;
                 }
@@ -85,15 +84,16 @@ impl Reservations {
     }
 
     pub fn of(&self, candidate: &Candidate) -> Option<&Reservation> {
-        let reservation = &self.all.get(&candidate.workload?)?.reservation;
+        let reservation = self.any_of(candidate)?;
         let owner = &reservation.owner;
         let is_same = owner.partition == candidate.partition
             && owner.class.pod_sets == candidate.class.pod_sets;
         is_same.then_some(reservation)
     }
 
-    pub(super) fn of_workload(&self, workload: WorkloadId) -> Option<&Reservation> {
-        self.all.get(&workload).map(|entry| &entry.reservation)
+    /// That of the candidate's workload, even if it is in another partition or for other pods.
+    pub(super) fn any_of(&self, candidate: &Candidate) -> Option<&Reservation> {
+        Some(&self.all.get(&candidate.workload?)?.reservation)
     }
 
     /// Those that count under a queue's ceiling. Reservations of nodes count under root's.
@@ -149,12 +149,8 @@ impl Reservations {
     ) {
         self.end_any(owner.workload);
         let queues = &state.usages()[owner.queue].ancestors;
-        if let Some(entry) = self.begin(
-            owner,
-            Purpose::Preemption,
-            queues,
-            state.now() + EVICTION_TIME,
-        ) {
+        let review_at = state.now() + EVICTION_TIME;
+        if let Some(entry) = self.begin(owner, Purpose::Preemption, queues, review_at) {
             entry.reservation.set_placement(placement);
             entry.victims = victims;
         }
@@ -182,13 +178,8 @@ impl Reservations {
     }
 
     pub(super) fn end(&mut self, owner: &Candidate) {
-        let is_for_it =
-            |entry: &Entry| entry.reservation.owner.class.pod_sets == owner.class.pod_sets;
-        if owner
-            .workload
-            .and_then(|owner| self.all.get(&owner))
-            .is_some_and(is_for_it)
-        {
+        let reservation = self.any_of(owner);
+        if reservation.is_some_and(|own| own.owner.class.pod_sets == owner.class.pod_sets) {
             self.end_any(owner.workload);
         }
     }
@@ -203,10 +194,10 @@ impl Reservations {
 
     /// Ends the workload's reservation if it no longer waits for what that is for.
     pub(super) fn follow(&mut self, workload: WorkloadId, pending: &[Pending]) {
-        let Some(reservation) = self.of_workload(workload) else {
+        let Some(entry) = self.all.get(&workload) else {
             return;
         };
-        let reserved = &reservation.owner.class.pod_sets;
+        let reserved = &entry.reservation.owner.class.pod_sets;
         if pending.iter().all(|pending| pending.pod_sets != *reserved) {
             self.end_any(Some(workload));
         }
@@ -242,10 +233,8 @@ impl Reservations {
 
     /// The most senior of the owners that are worth trying again.
     pub(super) fn take_due(&mut self) -> Option<Candidate> {
-        let due = self
-            .due
-            .iter()
-            .map(|owner| (&self.all[owner].reservation, *owner));
+        let owners = self.due.iter();
+        let due = owners.map(|owner| (&self.all[owner].reservation, *owner));
         let (reservation, owner) = due.min_by_key(|(each, _)| (each.purpose, each.serial))?;
         self.due.remove(&owner);
         Some(reservation.owner.clone())
@@ -262,11 +251,8 @@ impl Reservations {
     /// When some reservation may have to move or end although nothing has changed.
     pub(super) fn next_review(&self, state: &State) -> Option<Time> {
         let times = self.all.values().flat_map(|entry| {
-            let victims = entry
-                .victims
-                .iter()
-                .filter_map(|id| state.allocation(*id)?.pod);
-            let overdue = victims.filter_map(|pod| state.pod(pod)?.overdue_at());
+            let victims = entry.victims.iter();
+            let overdue = victims.filter_map(|id| state.holder_of(*id)?.overdue_at());
             overdue.chain([entry.review_at])
         });
         times.filter(|time| *time > state.now()).min()
@@ -291,19 +277,16 @@ impl Reservations {
         for queue in queues {
             if !entry.reservation.queues.contains(queue) {
                 entry.reservation.queues.push(*queue);
-                self.by_queue
-                    .entry((*queue, owner.partition))
-                    .or_default()
-                    .push(workload);
+                let key = (*queue, owner.partition);
+                self.by_queue.entry(key).or_default().push(workload);
             }
         }
         Some(entry)
     }
 
     fn end_any(&mut self, workload: Option<WorkloadId>) {
-        let Some((workload, entry)) =
-            workload.and_then(|workload| self.all.remove_entry(&workload))
-        else {
+        let removed = workload.and_then(|workload| self.all.remove_entry(&workload));
+        let Some((workload, entry)) = removed else {
             return;
         };
         let reservation = entry.reservation;

@@ -52,9 +52,8 @@ pub(super) fn reserve_for_overtaken(
             {
                 continue;
             }
-            for (line, contender) in
-                index.longest_blocked(state, queue, partition, resource, CONTENDERS)
-            {
+            let contenders = index.longest_blocked(state, queue, partition, resource, CONTENDERS);
+            for (line, contender) in contenders {
                 let wanted = Wanted {
                     line,
                     contender,
@@ -83,9 +82,8 @@ pub(super) fn follow_blocked_owner(
     match block {
         Block::Ceiling(_) => {}
         Block::Nodes(misfit) => {
-            let has_nodes = reservations
-                .of(owner)
-                .is_some_and(|own| !own.nodes().is_empty());
+            let own = reservations.of(owner);
+            let has_nodes = own.is_some_and(|own| !own.nodes().is_empty());
             let is_in_doubt = !has_nodes || misfit.obstacle.is_some();
             if is_in_doubt && is_ruled_out(state, owner, block) {
                 reservations.end(owner);
@@ -175,13 +173,10 @@ struct Wanted<'a> {
 
 /// A preemptor already has its room, and one reservation is enough for a workload that may borrow another partition.
 fn may_reserve(reservations: &Reservations, contender: &Candidate) -> bool {
-    let any = contender
-        .workload
-        .and_then(|workload| reservations.of_workload(workload));
-    any.is_none()
-        || reservations
-            .of(contender)
-            .is_some_and(|own| !own.is_preemption())
+    match reservations.of(contender) {
+        Some(own) => !own.is_preemption(),
+        None => reservations.any_of(contender).is_none(),
+    }
 }
 
 fn is_overtaken(state: &State, index: &PendingIndex, wanted: &Wanted, passer: &Passer) -> bool {
@@ -199,12 +194,8 @@ fn is_overtaken(state: &State, index: &PendingIndex, wanted: &Wanted, passer: &P
     let (Some(&theirs), Some(&passers)) = (theirs, passers) else {
         return index.is_ahead(wanted.line, passer.line);
     };
-    let has_none = usages
-        .of(theirs, contender.partition)
-        .total
-        .used
-        .get(wanted.resource)
-        == 0;
+    let their_usage = &usages.of(theirs, contender.partition).total;
+    let has_none = their_usage.used.get(wanted.resource) == 0;
     index.need(state, theirs, contender) < index.need(state, passers, passer.candidate)
         || (is_older && has_none)
 }
@@ -232,9 +223,8 @@ fn reserve(
         }
         Block::Nodes(_) if *queue == state.usages().root() => {
             let near = passer.placement.first().map_or(0, |first| first.node);
-            let Some(placement) =
-                to_clear(state, reservations, contender, &state.nodes().usable, near)
-            else {
+            let usable = &state.nodes().usable;
+            let Some(placement) = to_clear(state, reservations, contender, usable, near) else {
                 return false;
             };
             reservations.reserve(state, contender, *queue, wanted.resource);
@@ -242,7 +232,7 @@ fn reserve(
         }
         // It was blocked here before anyone found that it is blocked lower down as well.
         Block::UserApps { .. } | Block::UserCap { .. } => {
-            index.block(state, wanted.line, contender, &block)
+            index.block(state, wanted.line, contender, &block);
         }
         Block::Ceiling(exceeded) if state.usages()[exceeded.queue].ancestors.contains(queue) => {
             index.block(state, wanted.line, contender, &block);
@@ -272,24 +262,16 @@ fn to_clear(
     near: NodeId,
 ) -> Option<Placement> {
     let overlay = others_of(state, reservations, owner);
-    placement::to_clear(
-        state,
-        &overlay,
-        owner.partition,
-        &owner.class.pod_sets,
-        among,
-        near,
-    )
-    .ok()
+    let pod_sets = &owner.class.pod_sets;
+    placement::to_clear(state, &overlay, owner.partition, pod_sets, among, near).ok()
 }
 
 /// No room is reserved twice, whoever has the better right.
 fn others_of<'a>(state: &State, reservations: &'a Reservations, owner: &Candidate) -> Overlay<'a> {
     let all = reservations.in_queue(state.usages().root(), owner.partition);
+    let others = all.filter(|other| other.owner.workload != owner.workload);
     Overlay {
-        binding: all
-            .filter(|other| other.owner.workload != owner.workload)
-            .collect(),
+        binding: others.collect(),
         ..Overlay::default()
     }
 }
@@ -301,10 +283,8 @@ fn is_out_of_reach(state: &State, entry: &Entry) -> bool {
         class, partition, ..
     } = &reservation.owner;
     let has_lost_node = reservation.parts().any(|(node, part)| {
-        state
-            .nodes()
-            .get(node)
-            .is_none_or(|node| !part.fits_in(&node.offer()))
+        let node = state.nodes().get(node);
+        node.is_none_or(|node| !part.fits_in(&node.offer()))
     });
     let is_barred = !reservation.nodes().is_empty() && {
         let reachable = placement::ever_reachable(state, *partition, &class.pod_sets);
@@ -322,10 +302,7 @@ fn is_out_of_reach(state: &State, entry: &Entry) -> bool {
 /// Whether a preemptor has waited long enough for room that is not coming.
 fn has_failed(state: &State, entry: &Entry) -> bool {
     let is_late = entry.review_at <= state.now();
-    let present = entry
-        .victims
-        .iter()
-        .filter_map(|id| state.pod(state.allocation(*id)?.pod?));
+    let present = entry.victims.iter().filter_map(|id| state.holder_of(*id));
     let mut present = present.peekable();
     if present.peek().is_none() {
         return is_late;

@@ -2,8 +2,9 @@
 
 use super::{
     Planner,
+    claimants::Claimants,
+    homeless::{misplanned_on, plan_adopted},
     index::{PendingIndex, Wake},
-    unbound::plan_adopted,
 };
 use crate::{
     nodes::NodeId,
@@ -24,11 +25,11 @@ impl Planner {
                 self.reservation_ended(state, &ended);
             } else if let Some(node) = self.reservations.take_unreserved() {
                 self.room_freed(state, node);
-            } else if !self
-                .unbound
-                .rehouse(state, &self.reservations, &mut self.actions)
-            {
-                return;
+            } else {
+                let actions = &mut self.actions;
+                if !self.homeless.rehouse(state, &self.reservations, actions) {
+                    return;
+                }
             }
         }
     }
@@ -36,7 +37,7 @@ impl Planner {
     /// Builds the index from nothing.
     pub(super) fn reindex(&mut self, state: &mut State) {
         self.index = PendingIndex::default();
-        self.claimants = super::claimants::Claimants::default();
+        self.claimants = Claimants::default();
         self.reservations.clear();
         self.releases.take_back_unlifted(state);
         for workload in Vec::from_iter(state.workloads()) {
@@ -45,12 +46,13 @@ impl Planner {
         for node in Vec::from_iter(state.nodes().iter().map(|(id, _)| id)) {
             self.check_plans_on(state, node);
         }
-        self.unbound.watch_all_without_room(state);
+        self.homeless.check_all(state);
     }
 
     pub(super) fn follow_pod(&mut self, state: &mut State, pod: PodId) {
         self.releases.follow(state, pod);
-        self.unbound.follow(state, pod, &mut self.actions);
+        self.stuck
+            .follow(state, &mut self.homeless, pod, &mut self.actions);
         self.evictions.follow(state, pod);
     }
 
@@ -60,7 +62,7 @@ impl Planner {
             Change::Workload(workload) => self.follow_workload(state, workload),
             Change::App(app) => self.index.refile(state, app),
             Change::EmptySlot(ask) => self.claimants.slot_came(state, ask),
-            Change::Planned(allocation) => self.unbound.watch_if_without_room(state, allocation),
+            Change::Planned(allocation) => self.homeless.check(state, allocation),
             Change::Charged(account) => self.index.usage_changed(state, &account),
             Change::Refunded(account) => {
                 self.index.usage_changed(state, &account);
@@ -96,7 +98,7 @@ impl Planner {
 
     fn room_freed(&mut self, state: &State, node: NodeId) {
         if state.nodes().usable.contains(node) {
-            self.unbound.room_freed(node);
+            self.homeless.room_freed(node);
             self.reservations.room_freed(state, node);
             self.index.room_freed(state, node);
         }
@@ -105,9 +107,9 @@ impl Planner {
     /// What is planned for a node that can no longer take it is planned again. While no gate of a workload has been
     /// lifted, that costs nothing; a pod that is released has the first call on other room.
     fn check_plans_on(&mut self, state: &mut State, node: NodeId) {
-        for allocation in super::unbound::misplanned_on(state, node) {
+        for allocation in misplanned_on(state, node) {
             if !self.releases.take_back_if_misplanned(state, allocation) {
-                self.unbound.watch_if_without_room(state, allocation);
+                self.homeless.check(state, allocation);
             }
         }
     }

@@ -73,17 +73,17 @@ pub fn admit(state: &State, request: &Request) -> Refused<Option<Caveat>> {
         takes_applications(state, &queue, None)?;
     }
     allows_priority(&queue, tenancy.priority)?;
-    if let Some(ask) = tenancy
-        .ask
-        .as_ref()
-        .and_then(|name| state.ask_named(namespace, name))
+    if let Some(name) = &tenancy.ask
+        && let Some(ask) = state.ask_named(namespace, name)
     {
         check_ask(&ask.info, tenancy, request.demand)?;
         return Ok(None);
     }
     let pod_sets = pod_sets(state, request);
     let partition = eligibility::partitions(state, &queue, &pod_sets)?[0];
-    if let Some(app) = app.filter(|_| !tenancy.driver) {
+    if !tenancy.driver
+        && let Some(app) = app
+    {
         check_beside_driver(state, &queue, partition, app, &pod_sets)?;
     }
     Ok(caveat(state, partition, &pod_sets))
@@ -95,10 +95,8 @@ pub fn readmit(state: &State, pod: &Pod) -> Refused<()> {
         return Ok(());
     };
     let queue = state.tree().queue(&tenancy.queue);
-    check_access(
-        &queue,
-        &Request::new(&pod.info.namespace, tenancy, &pod.info.demand),
-    )?;
+    let request = Request::new(&pod.info.namespace, tenancy, &pod.info.demand);
+    check_access(&queue, &request)?;
     takes_applications(state, &queue, Some(&queue.path))?;
     allows_priority(&queue, tenancy.priority)?;
     eligibility::partitions(state, &queue, &PodSet::one(&pod.shape)).map(drop)
@@ -119,7 +117,7 @@ pub fn admit_resize(
 ) -> Refused<()> {
     let queue = state.tree().queue(&tenancy.queue);
     let pod = state.find_pod(uid);
-    let allocation = pod.and_then(|pod| state.allocation(pod.state.allocation()?));
+    let allocation = pod.and_then(|pod| state.allocation_of(pod));
     if let Some(allocation) = allocation.filter(|each| each.partition != DEFAULT_PARTITION) {
         let name = &state.nodes().partitions[allocation.partition].name;
         demand.partition = queue.may_use(name).then(|| name.clone());
@@ -129,19 +127,13 @@ pub fn admit_resize(
     let Some((pod, allocation)) = pod.zip(allocation) else {
         return Ok(());
     };
-    if let Some(ask) = tenancy
-        .ask
-        .as_ref()
-        .and_then(|name| state.ask_named(&pod.info.namespace, name))
+    if let Some(name) = &tenancy.ask
+        && let Some(ask) = state.ask_named(&pod.info.namespace, name)
     {
         check_ask(&ask.info, tenancy, &shape.demand)?;
     }
-    check_growth(
-        state,
-        allocation,
-        tenancy,
-        &shape.charge.minus(allocation.charge()),
-    )
+    let growth = shape.charge.minus(allocation.charge());
+    check_growth(state, allocation, tenancy, &growth)
 }
 
 pub fn allows_priority(queue: &Queue, asked: i32) -> Refused<()> {
@@ -265,13 +257,9 @@ fn check_growth(
         })));
     }
     let user = &tenancy.who.user;
+    let usage = state.usages().of(payer.queue, partition).user(user);
     for (resource, more) in growth.iter() {
-        let used = state
-            .usages()
-            .of(payer.queue, partition)
-            .user(user)
-            .used
-            .get(resource);
+        let used = usage.used.get(resource);
         if let Some(limit) = user_cap(state, payer.queue, partition, user, resource)
             && used.saturating_add(more) > limit
         {
@@ -297,7 +285,7 @@ fn check_beside_driver(
     pod_sets: &[PodSet],
 ) -> Refused<()> {
     let driver = app.driver.and_then(|id| state.pod(id));
-    let allocation = driver.and_then(|driver| state.allocation(driver.state.allocation()?));
+    let allocation = driver.and_then(|driver| state.allocation_of(driver));
     let (Some(driver), Some(allocation), Some(own)) = (driver, allocation, pod_sets.last()) else {
         return Ok(());
     };
@@ -307,14 +295,12 @@ fn check_beside_driver(
     let asked = total_charge(pod_sets);
     let both = asked.plus(allocation.charge());
     let is_own = |other: &Allocation| other.pod == app.driver;
+    let is_own_or_stuck = |other: &Allocation| is_own(other) || is_stuck(state, other);
     let obstruction = match eligibility::hard_ceiling_passed(state, queue, partition, &both) {
         Some(ceiling) => Obstruction::Ceiling(ceiling),
         None if state.node_fit() == NodeFit::Ignore => return Ok(()),
         None if !fits_beside(state, &own.shape, partition, is_own) => Obstruction::OwnNode,
-        None if !fits_beside(state, &own.shape, partition, |other| {
-            is_own(other) || is_stuck(state, other)
-        }) =>
-        {
+        None if !fits_beside(state, &own.shape, partition, is_own_or_stuck) => {
             Obstruction::OtherDrivers
         }
         None => return Ok(()),

@@ -22,9 +22,6 @@ pub fn outranks(state: &State, candidate: &Candidate, owner: &Candidate) -> bool
 fn is_entitled(state: &State, one: &Candidate, other: &Candidate) -> bool {
     let usages = state.usages();
     let branch = usages.apart(one.queue, other.queue).last();
-    branch.is_some_and(|branch| {
-        usages
-            .of(*branch, one.partition)
-            .guarantees(&one.class.charge)
-    })
+    let usage = branch.map(|branch| usages.of(*branch, one.partition));
+    usage.is_some_and(|usage| usage.guarantees(&one.class.charge))
 }

@@ -62,8 +62,10 @@ pub fn decide(state: &State, overlay: &Overlay, candidate: &Candidate) -> Decisi
 fn find_room(state: &State, overlay: &Overlay, candidate: &Candidate) -> Result<Placement, Block> {
     let charge = &candidate.class.charge;
     let mut unstated = None;
-    for exceeded in headroom::exceeded(state, overlay, candidate.queue, candidate.partition, charge)
-    {
+    let Candidate {
+        queue, partition, ..
+    } = *candidate;
+    for exceeded in headroom::exceeded(state, overlay, queue, partition, charge) {
         if exceeded.limit.is_stated {
             return Err(Block::Ceiling(exceeded));
         }

@@ -95,9 +95,8 @@ impl Rank {
 
 /// Whether `guarantee` has some of every resource in `charge`.
 pub fn covers(guarantee: &Amounts, charge: &Amounts) -> bool {
-    charge
-        .asked()
-        .all(|(resource, _)| guarantee.get(resource) > 0)
+    let mut asked = charge.asked();
+    asked.all(|(resource, _)| guarantee.get(resource) > 0)
 }
 
 /// The share that a user would have with `charge` more, or zero if that is within their minimum.
@@ -134,14 +133,12 @@ pub fn user_share(
 ) -> Ratio {
     let queue = &state.usages()[id].queue;
     let guarantee = &state.usages().of(id, partition).guarantee;
-    let shares = used
-        .asked()
-        .map(|(resource, amount)| match guarantee.get(resource) {
-            0 => Ratio::new(amount, ceiling(state, queue, partition, resource).max(1)),
-            guaranteed => Ratio::new(amount, guaranteed),
-        });
-    shares
-        .max()
-        .unwrap_or(Ratio::ZERO)
-        .per(queue.user_weight(user))
+    let base = |resource| match guarantee.get(resource) {
+        0 => ceiling(state, queue, partition, resource).max(1),
+        guaranteed => guaranteed,
+    };
+    let asked = used.asked();
+    let shares = asked.map(|(resource, amount)| Ratio::new(amount, base(resource)));
+    let dominant = shares.max().unwrap_or(Ratio::ZERO);
+    dominant.per(queue.user_weight(user))
 }

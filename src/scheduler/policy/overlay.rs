@@ -145,9 +145,8 @@ impl Overlay<'_> {
         resource: &Resource,
     ) -> u64 {
         let used = state.usages().of(queue, partition).total.used.get(resource);
-        let freed = self
-            .gone
-            .and_then(|gone| gone.under_queue.get(&(queue, partition)));
+        let key = (queue, partition);
+        let freed = self.gone.and_then(|gone| gone.under_queue.get(&key));
         used.saturating_sub(freed.map_or(0, |freed| freed.get(resource)))
     }
 
@@ -166,14 +165,10 @@ impl Overlay<'_> {
         let free = match self.gone.and_then(|gone| gone.on_node.get(&node)) {
             None => nodes.room.get(node, resource),
             Some(freed) => {
-                let staying = nodes[node]
-                    .taken_of(resource)
-                    .saturating_sub(freed.get(resource));
-                nodes[node]
-                    .spec
-                    .allocatable
-                    .get(resource)
-                    .saturating_sub(staying)
+                let taken = nodes[node].taken_of(resource);
+                let staying = taken.saturating_sub(freed.get(resource));
+                let allocatable = nodes[node].spec.allocatable.get(resource);
+                allocatable.saturating_sub(staying)
             }
         };
         let immovable = placeholders_kept(state, node, resource, shape.demand.evicts_below);
@@ -184,10 +179,8 @@ impl Overlay<'_> {
     /// What is set aside on a node. Where two preemptors share one, the senior has the first call on what comes free.
     pub fn reserved_on(&self, node: NodeId, resource: &Resource) -> u64 {
         let is_own = self.own.is_some_and(|own| own.nodes.contains(node));
-        let here = self
-            .binding
-            .iter()
-            .filter(|other| other.nodes.contains(node));
+        let binding = self.binding.iter();
+        let here = binding.filter(|other| other.nodes.contains(node));
         let counted = here.filter(|other| !(is_own && self.precedes(other)));
         let parts = counted.map(|other| other.part_on(node, resource));
         parts.fold(0, u64::saturating_add)
@@ -214,12 +207,11 @@ pub(super) fn placeholders_kept(
     if !state.nodes().with_placeholders.contains(node) {
         return 0;
     }
-    let kept = state
-        .allocations_on(node)
-        .filter(|(_, allocation)| match allocation.load {
-            Load::Placeholder(priority) => evicts_below.is_none_or(|below| priority >= below),
-            _ => false,
-        });
+    let on_node = state.allocations_on(node);
+    let kept = on_node.filter(|(_, allocation)| match allocation.load {
+        Load::Placeholder(priority) => evicts_below.is_none_or(|below| priority >= below),
+        _ => false,
+    });
     let requests = kept.map(|(_, allocation)| allocation.request().get(resource));
     requests.fold(0, u64::saturating_add)
 }

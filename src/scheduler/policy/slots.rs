@@ -47,11 +47,8 @@ pub fn check_match(state: &State, ask: &Ask, candidate: &Candidate) -> Refused<(
     let Some(tenancy) = app.and_then(|app| state.tenancy_of(app)) else {
         return Ok(());
     };
-    let mut drawing = candidate
-        .class
-        .pod_sets
-        .iter()
-        .filter(|set| draws_on(ask, &set.shape));
+    let pod_sets = candidate.class.pod_sets.iter();
+    let mut drawing = pod_sets.filter(|set| draws_on(ask, &set.shape));
     drawing.try_for_each(|set| admission::check_ask(&ask.info, tenancy, &set.shape.demand))
 }
 
@@ -64,9 +61,8 @@ pub fn place(
     let pod_sets = &candidate.class.pod_sets;
     let partition = candidate.partition;
     let is_here = |id: &AllocationId| {
-        state
-            .allocation(*id)
-            .is_some_and(|slot| slot.partition == partition)
+        let slot = state.allocation(*id);
+        slot.is_some_and(|slot| slot.partition == partition)
     };
     let slots = ask.empty.iter().copied().filter(is_here);
     let drawing = pod_sets.iter().filter(|set| draws_on(ask, &set.shape));
@@ -96,9 +92,8 @@ pub fn place(
     let mut destinations = placement::destinations(pod_sets, &placement);
     for each in &mut destinations {
         if draws_on(ask, &pod_sets[each.pod_set].shape) {
-            let picked = each
-                .node
-                .and_then(|node| chooser.picked_for.get_mut(&(each.pod_set, node))?.pop());
+            let key = each.node.map(|node| (each.pod_set, node));
+            let picked = key.and_then(|key| chooser.picked_for.get_mut(&key)?.pop());
             each.slot = picked.or_else(|| spare.next());
         }
     }
@@ -122,16 +117,11 @@ fn check_others(
         ..candidate.clone()
     };
     tenant_limits::check(state, overlay, &others)?;
-    let mut exceeded = headroom::exceeded(
-        state,
-        overlay,
-        others.queue,
-        others.partition,
-        &others.class.charge,
-    );
-    exceeded
-        .next()
-        .map_or(Ok(()), |exceeded| Err(Block::Ceiling(exceeded)))
+    let charge = &others.class.charge;
+    match headroom::exceeded(state, overlay, others.queue, others.partition, charge).next() {
+        Some(exceeded) => Err(Block::Ceiling(exceeded)),
+        None => Ok(()),
+    }
 }
 
 impl Chooser for SlotChooser<'_> {
@@ -141,11 +131,10 @@ impl Chooser for SlotChooser<'_> {
         }
         let mut wanted = choice.wanted;
         for id in &self.ask.empty {
-            let Some(slot) = self
-                .state
-                .allocation(*id)
-                .filter(|_| !self.picked.contains(id))
-            else {
+            if self.picked.contains(id) {
+                continue;
+            }
+            let Some(slot) = self.state.allocation(*id) else {
                 continue;
             };
             let is_good = |node: &NodeId| {
@@ -157,10 +146,8 @@ impl Chooser for SlotChooser<'_> {
             };
             placement.push(choice.assign(node, 1));
             self.picked.insert(*id);
-            self.picked_for
-                .entry((choice.pod_set, node))
-                .or_default()
-                .push(*id);
+            let key = (choice.pod_set, node);
+            self.picked_for.entry(key).or_default().push(*id);
             wanted -= 1;
             if wanted == 0 {
                 return;

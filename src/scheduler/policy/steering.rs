@@ -100,15 +100,13 @@ fn is_plain(state: &State, candidate: &Candidate, shape: &Shape) -> bool {
     let class = &candidate.class;
     let demand = &shape.demand;
     let could_evict_queued = demand.evicts_below.zip(state.lowest_class_priority());
+    let mut rules = shape.rules.iter();
     class.pods() == 1
         && !class.traits.driver
         && shape.ask.is_none()
         && shape.request.accelerators().next().is_none()
         && demand.preferences.is_empty()
-        && shape
-            .rules
-            .iter()
-            .all(|rule| rule.strength == Strength::Default)
+        && rules.all(|rule| rule.strength == Strength::Default)
         && could_evict_queued.is_none_or(|(below, lowest)| lowest >= below)
 }
 
@@ -133,10 +131,6 @@ fn preference_is_enough(state: &State, shape: &Shape, accepted: &NodeSet) -> boo
     let is_mixed = accelerators.any(|(_, offering)| {
         accepted.intersects(offering) && !accepted.clone().without(offering).is_empty()
     });
-    !is_mixed
-        && nodes
-            .room
-            .holding(&shape.request, accepted)
-            .nth(ALWAYS_SCORED)
-            .is_some()
+    let mut with_room = nodes.room.holding(&shape.request, accepted);
+    !is_mixed && with_room.nth(ALWAYS_SCORED).is_some()
 }

@@ -15,9 +15,8 @@ pub fn check(state: &State, overlay: &Overlay, candidate: &Candidate) -> Result<
         return Ok(());
     }
     let preemptors_in = |queue: QueueId| {
-        let within = overlay
-            .preemptors()
-            .filter(move |other| other.queues.contains(&queue));
+        let preemptors = overlay.preemptors();
+        let within = preemptors.filter(move |other| other.queues.contains(&queue));
         within.map(|other| &other.owner)
     };
     for &queue in &state.usages()[candidate.queue].ancestors {
@@ -63,14 +62,9 @@ fn check_running_apps<'a>(
         return Err(Block::Apps { queue, limit });
     }
     if let Some(limit) = usage.queue.spec.users.max_running_apps {
-        let running = usage
-            .running_apps_by_user
-            .get(&candidate.user)
-            .unwrap_or(&0);
-        let starting = starting
-            .filter(|other| other.user == candidate.user)
-            .count();
-        if running + starting >= limit {
+        let running = usage.running_apps_by_user.get(&candidate.user);
+        let starting = starting.filter(|other| other.user == candidate.user);
+        if running.unwrap_or(&0) + starting.count() >= limit {
             return Err(Block::UserApps { queue, limit });
         }
     }
@@ -112,23 +106,17 @@ fn check_driver_share<'a>(
 fn driver_limit(state: &State, queue: QueueId, partition: PartitionId, resource: &Resource) -> u64 {
     let usages = state.usages();
     let all = &usages.of(usages.root(), partition).total;
-    let on_nodes = all
-        .used
-        .get(resource)
-        .saturating_sub(all.without_node.get(resource));
-    let reachable = state.nodes().partitions[partition]
-        .totals
-        .reachable
-        .get(resource);
+    let without_node = all.without_node.get(resource);
+    let on_nodes = all.used.get(resource).saturating_sub(without_node);
+    let totals = &state.nodes().partitions[partition].totals;
+    let reachable = totals.reachable.get(resource);
     let unused = match state.node_fit() {
         NodeFit::Required => reachable.saturating_sub(on_nodes),
         NodeFit::Ignore => u64::MAX,
     };
     let ancestors = usages[queue].ancestors.iter();
     let headrooms = ancestors.filter_map(|above| headroom(state, *above, partition, resource));
-    let free = headrooms
-        .map(|headroom| headroom.amount)
-        .fold(unused, u64::min);
+    let free = headrooms.fold(unused, |least, headroom| least.min(headroom.amount));
 
     let own = usages.of(queue, partition);
     let reach = own.total.used.get(resource).saturating_add(free);
@@ -153,12 +141,8 @@ fn check_user_cap<'a>(
         let Some(limit) = user_cap(state, *queue, *partition, user, resource) else {
             continue;
         };
-        let used = state
-            .usages()
-            .of(*queue, *partition)
-            .user(user)
-            .used
-            .get(resource);
+        let usage = state.usages().of(*queue, *partition).user(user);
+        let used = usage.used.get(resource);
         let promised = theirs.clone().map(|other| other.class.charge.get(resource));
         let wanted = promised.chain([used, amount]).fold(0, u64::saturating_add);
         if wanted > limit && !is_users_first(state, candidate, theirs.clone().count()) {

@@ -176,10 +176,8 @@ impl State {
 
     /// The allocations of pods that are not bound yet, and of empty slots.
     pub fn planned_allocations(&self) -> impl Iterator<Item = AllocationId> {
-        let planned = self
-            .allocations
-            .iter()
-            .filter(|(_, each)| each.load == Load::Planned);
+        let all = self.allocations.iter();
+        let planned = all.filter(|(_, each)| each.load == Load::Planned);
         planned.map(|(id, _)| id)
     }
 
@@ -195,12 +193,12 @@ impl State {
 
     /// Plans another node, or none, for a pod that is not bound or for an empty slot.
     pub fn replan(&mut self, id: AllocationId, node: Option<NodeId>) {
-        let planned = self
-            .allocation(id)
-            .filter(|each| each.load == Load::Planned);
-        let Some(allocation) = planned.cloned() else {
+        let Some(allocation) = self.allocation(id).cloned() else {
             return;
         };
+        if allocation.load != Load::Planned {
+            return;
+        }
         if let Some(slot) = &allocation.slot {
             self.log.push(Change::EmptySlot(slot.ask));
         }
@@ -220,9 +218,8 @@ impl State {
     pub(super) fn allocate(&mut self, allocation: Allocation) -> AllocationId {
         let id = self.allocations.all.insert(allocation.clone());
         self.book(id, &allocation, Sign::Plus);
-        let has_real_node = allocation
-            .node
-            .is_some_and(|node| self.nodes.present.contains(node));
+        let present = &self.nodes.present;
+        let has_real_node = allocation.node.is_some_and(|node| present.contains(node));
         if allocation.load == Load::Planned && !has_real_node {
             self.log.push(Change::Planned(id));
         }
@@ -276,9 +273,8 @@ impl State {
         self.usages.set_partitions(self.nodes.partitions.len());
         for (id, mut allocation) in all {
             let namesake = self.nodes.partition_named(&names[allocation.partition]);
-            let by_node = allocation
-                .node
-                .and_then(|node| self.nodes.partition_of(node));
+            let node = allocation.node;
+            let by_node = node.and_then(|node| self.nodes.partition_of(node));
             allocation.partition = by_node.or(namesake).unwrap_or_default();
             self.book_charge(&allocation, Sign::Plus);
             self.allocations.all[id] = allocation;

@@ -187,6 +187,12 @@ impl State {
         })
     }
 
+    /// The same, which is begun if there is none.
+    pub(super) fn open_app(&mut self, namespace: &Name, tenancy: &Tenancy) -> AppId {
+        let tree = &self.settings.tree;
+        self.apps.open(namespace, tenancy, &mut self.usages, tree)
+    }
+
     pub fn queue_of(&self, app: &App) -> &Arc<Queue> {
         &self.usages[app.queue].queue
     }

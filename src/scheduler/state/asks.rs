@@ -170,10 +170,8 @@ impl State {
     }
 
     pub fn ask_id(&self, namespace: &str, name: &str) -> Option<WorkloadId> {
-        self.asks
-            .by_name
-            .get(&(namespace.into(), name.into()))
-            .copied()
+        let name = (namespace.into(), name.into());
+        self.asks.by_name.get(&name).copied()
     }
 
     pub fn ask(&self, id: WorkloadId) -> Option<&Ask> {
@@ -192,10 +190,9 @@ impl State {
         let named = |name: &Name| Some(name.clone()).filter(|name| !name.is_empty());
         let slots = ask.claimed.iter().chain(&ask.empty).map(|id| {
             let slot = &self.allocations[*id];
+            let node = slot.node.map(|node| &self.nodes[node].spec.name);
             SlotRecord {
-                node: slot
-                    .node
-                    .and_then(|node| named(&self.nodes[node].spec.name)),
+                node: node.and_then(named),
                 partition: named(&self.nodes.partitions[slot.partition].name),
                 until: slot.expires,
                 pod: slot.pod.map(|pod| self.pods[pod].info.name.clone()),
@@ -374,10 +371,7 @@ impl State {
 
     fn app_for(&mut self, id: WorkloadId, ask: &mut Ask) -> AppId {
         let info = &ask.info;
-        let tree = &self.settings.tree;
-        let app = self
-            .apps
-            .open(&info.namespace, &info.tenancy, &mut self.usages, tree);
+        let app = self.open_app(&info.namespace, &info.tenancy);
         self.apps[app].ask = Some((info.created, id));
         *ask.app.insert(app)
     }

@@ -14,9 +14,10 @@ impl State {
     pub fn audit(&self) -> Result<(), String> {
         self.audit_links()?;
         self.audit_nodes()?;
-        self.usages
-            .iter()
-            .try_for_each(|(id, _)| self.audit_queue(id))
+        for (id, _) in self.usages.iter() {
+            self.audit_queue(id)?;
+        }
+        Ok(())
     }
 
     /// Each allocation belongs to exactly one pod, or is an empty slot of exactly one ask.
@@ -59,11 +60,8 @@ impl State {
                 *loads.entry(node).or_default() += allocation.request();
             }
             for tag in &allocation.shape.tags {
-                let count = tags
-                    .entry(tag.clone())
-                    .or_default()
-                    .entry(node)
-                    .or_default();
+                let by_node = tags.entry(tag.clone()).or_default();
+                let count = by_node.entry(node).or_default();
                 count.all += 1;
                 count.terminating += usize::from(allocation.terminating);
             }

@@ -100,13 +100,13 @@ impl ClaimIndex {
 
     /// The first of the claims' volumes with which no pod can be scheduled.
     pub fn hold(&self, namespace: &Name, claims: &Claims) -> Option<Hold> {
-        self.volumes_of(namespace, claims)
-            .find_map(|(claim, volume)| {
-                let readiness = volume.map(|volume| volume.readiness);
-                let usable = matches!(readiness, Some(Readiness::Ready | Readiness::Provisioning));
-                let claim = claim.clone();
-                (!usable).then_some(Hold::Volume { claim, readiness })
-            })
+        let mut volumes = self.volumes_of(namespace, claims);
+        volumes.find_map(|(claim, volume)| {
+            let readiness = volume.map(|volume| volume.readiness);
+            let usable = matches!(readiness, Some(Readiness::Ready | Readiness::Provisioning));
+            let claim = claim.clone();
+            (!usable).then_some(Hold::Volume { claim, readiness })
+        })
     }
 
     pub fn is_provisioning(&self, pod: &PodInfo) -> bool {
@@ -129,18 +129,14 @@ impl ClaimIndex {
             let Some(volume) = volume else { continue };
             context.volume_reach.extend(volume.reach.iter().cloned());
             if volume.exclusive {
-                context
-                    .exclusive_volumes
-                    .push((namespace.clone(), name.clone()));
+                let name = (namespace.clone(), name.clone());
+                context.exclusive_volumes.push(name);
             }
         }
         for (name, devices) in &claims.shared_devices {
             let name = (namespace.clone(), name.clone());
-            if self
-                .shared
-                .get(&name)
-                .is_none_or(|claim| claim.is_paid_by(id))
-            {
+            let claim = self.shared.get(&name);
+            if claim.is_none_or(|claim| claim.is_paid_by(id)) {
                 context.shared_devices += devices;
             }
             context.shared_claims.push(name);

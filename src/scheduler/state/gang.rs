@@ -61,11 +61,8 @@ impl Gang {
 
     /// The first waiting member, whose word on the gang's size counts.
     pub fn first(&self) -> Option<Member> {
-        self.by_shape
-            .values()
-            .filter_map(BTreeSet::first)
-            .min()
-            .copied()
+        let firsts = self.by_shape.values().filter_map(BTreeSet::first);
+        firsts.min().copied()
     }
 
     /// The first waiting member of each shape, in turn.

@@ -44,15 +44,13 @@ fn divide_down(
     let mut parts: SecondaryMap<_, _> = queues.iter().map(|id| (*id, Part::default())).collect();
     let ceiling = |id: QueueId, resource: &Resource| {
         let reachable = partition.totals.reachable.get(resource);
-        usages[id]
-            .queue
-            .ceiling(&partition.name, resource, reachable)
+        let queue = &usages[id].queue;
+        queue.ceiling(&partition.name, resource, reachable)
     };
     let root = usages.root();
     for (resource, amount) in total.iter() {
-        parts[root]
-            .amounts
-            .add(resource, amount.min(ceiling(root, resource)));
+        let amount = amount.min(ceiling(root, resource));
+        parts[root].amounts.add(resource, amount);
     }
     for &parent in queues {
         let mut children = usages[parent].children.clone();

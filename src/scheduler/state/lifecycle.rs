@@ -1,20 +1,16 @@
 //! A pod from its first sight to its end: how its object, and the leader's decisions, move it from state to state.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use super::{
     Allocation, AllocationId, Change, Claims, Demand, FullName, Hold, Pod, PodId, PodInfo,
-    PodState, PodUid, Role, Shape, Sign, Stage, State, Volume, Workload, asks::ASK_GRACE,
-    claims::Use, gang::GangKey, shape::Context,
+    PodState, PodUid, Shape, Sign, State, Volume, Workload, WorkloadId, claims::Use, gang::GangKey,
+    shape::Context,
 };
 use crate::{
     Name,
-    nodes::{Health, Labels, Load, NodeId, PartitionId, Presence},
-    time::Time,
+    nodes::{Labels, NodeId, PartitionId},
 };
-
-/// How long past its grace period a pod may stay before we stop counting on it to go.
-const OVERDUE_AFTER: Duration = Duration::from_secs(10);
 
 /// Where an admitted pod is to go.
 #[derive(Clone, Copy)]
@@ -23,13 +19,6 @@ pub struct Start {
     pub node: Option<NodeId>,
     /// The empty slot that it takes the place of.
     pub slot: Option<AllocationId>,
-}
-
-impl Pod {
-    /// When it will have outstayed its grace period, if it is being deleted.
-    pub fn overdue_at(&self) -> Option<Time> {
-        Some(self.info.gone_by? + OVERDUE_AFTER)
-    }
 }
 
 impl State {
@@ -57,10 +46,8 @@ impl State {
 
     pub fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
         if self.selectors.set_namespace(name, labels) {
-            let inside = self
-                .pods
-                .iter()
-                .filter(|(_, pod)| pod.info.namespace == *name);
+            let pods = self.pods.iter();
+            let inside = pods.filter(|(_, pod)| pod.info.namespace == *name);
             self.stale_pods.extend(inside.map(|(id, _)| id));
         }
     }
@@ -166,12 +153,8 @@ impl State {
     }
 
     fn insert(&mut self, mut info: PodInfo, evicting: bool) {
-        let tree = &self.settings.tree;
         let tenancy = info.tenancy();
-        let app = tenancy.map(|each| {
-            self.apps
-                .open(&info.namespace, each, &mut self.usages, tree)
-        });
+        let app = tenancy.map(|tenancy| self.open_app(&info.namespace, tenancy));
         let gang = tenancy.and_then(|tenancy| GangKey::of(&info.namespace, tenancy));
         let shape = self.shapes.blank.clone();
         let uid = info.uid;
@@ -191,9 +174,8 @@ impl State {
         if let Some(app) = app {
             self.pods[id].workload = Some(self.join_workload(id, gang));
             let pod = &self.pods[id];
-            self.apps[app]
-                .pods
-                .enter((pod.info.created, id), Sign::Plus);
+            let entry = (pod.info.created, id);
+            self.apps[app].pods.enter(entry, Sign::Plus);
             if pod.is_driver() {
                 self.apps[app].driver = Some(id);
             }
@@ -204,7 +186,7 @@ impl State {
         self.announce(id, false);
     }
 
-    fn join_workload(&mut self, id: PodId, gang: Option<GangKey>) -> super::WorkloadId {
+    fn join_workload(&mut self, id: PodId, gang: Option<GangKey>) -> WorkloadId {
         let Some(key) = gang else {
             return self.workloads.insert(Workload::Pod(id));
         };
@@ -230,9 +212,8 @@ impl State {
         self.stale_pods.extend(self.claims.note_use(id, &pod, None));
         if let (Some(app), Some(workload)) = (pod.app, pod.workload) {
             self.leave_workload(workload, &pod.info);
-            self.apps[app]
-                .pods
-                .enter((pod.info.created, id), Sign::Minus);
+            let entry = (pod.info.created, id);
+            self.apps[app].pods.enter(entry, Sign::Minus);
             self.apps[app].driver.take_if(|driver| *driver == id);
             self.apps.close_if_empty(app, &mut self.usages);
             self.log.push(Change::Workload(workload));
@@ -240,7 +221,7 @@ impl State {
         }
     }
 
-    fn leave_workload(&mut self, id: super::WorkloadId, info: &PodInfo) {
+    fn leave_workload(&mut self, id: WorkloadId, info: &PodInfo) {
         if let Workload::Gang(gang) = &mut self.workloads[id] {
             gang.members -= 1;
             if gang.members > 0 {
@@ -248,10 +229,8 @@ impl State {
             }
         }
         self.workloads.remove(id);
-        if let Some(key) = info
-            .tenancy()
-            .and_then(|each| GangKey::of(&info.namespace, each))
-        {
+        let tenancy = info.tenancy();
+        if let Some(key) = tenancy.and_then(|each| GangKey::of(&info.namespace, each)) {
             self.gangs.remove(&key);
         }
     }
@@ -297,12 +276,11 @@ impl State {
     fn follow_nomination(&mut self, id: PodId, info: &PodInfo) {
         let pod = &self.pods[id];
         let is_new = info.nominated != pod.info.nominated && !info.is_gated();
-        let node = info
-            .nominated
-            .as_ref()
-            .and_then(|name| self.nodes.find(name));
-        if let Some(own) = pod.state.allocation().filter(|_| is_new && node.is_some()) {
-            self.replan(own, node);
+        if is_new
+            && let Some(own) = pod.state.allocation()
+            && let Some(node) = self.nominated_node(info)
+        {
+            self.replan(own, Some(node));
         }
     }
 
@@ -313,202 +291,8 @@ impl State {
         });
     }
 
-    /// Works out the pod's shape, state and allocation from its object and the objects that it names.
-    fn derive(&mut self, id: PodId) {
-        let shape = self.current_shape(id);
-        let pod = &mut self.pods[id];
-        pod.info.demand = shape.demand.clone();
-        pod.shape = shape;
-        self.set_timers(id);
-        self.note_app_start(id);
-
-        let pod = &self.pods[id];
-        let state = match (&pod.info.stage, &pod.state) {
-            (Stage::Gated | Stage::Held(_), PodState::Releasing(_)) => {
-                PodState::Releasing(self.update_allocation(id))
-            }
-            (Stage::Gated, held) if held.is_held_back() => return,
-            (Stage::Gated | Stage::Held(_), _) => {
-                let hold = self.hold_of(&pod.info);
-                self.free(id);
-                hold.map_or(PodState::Waiting, |hold| PodState::Held(Box::new(hold)))
-            }
-            // The condition outlasts a later attempt that has found a node and is waiting for a volume.
-            (Stage::Released { unschedulable, .. }, _)
-                if *unschedulable && !self.claims.is_provisioning(&pod.info) =>
-            {
-                PodState::Unschedulable(self.update_allocation(id))
-            }
-            (Stage::Released { .. }, _) => PodState::Binding(self.update_allocation(id)),
-            (Stage::Bound { .. }, _) if self.is_lost(pod) => {
-                PodState::Lost(self.update_allocation(id))
-            }
-            (Stage::Bound { .. }, before) => {
-                if !matches!(before, PodState::Bound(_))
-                    && let Some(Workload::Gang(gang)) =
-                        pod.workload.map(|workload| &mut self.workloads[workload])
-                {
-                    gang.last_bound = Some(self.now);
-                }
-                PodState::Bound(self.update_allocation(id))
-            }
-        };
-        self.pods[id].state = state;
-    }
-
-    fn current_shape(&mut self, id: PodId) -> Shape {
-        let info = &self.pods[id].info;
-        for rule in &info.demand.peer_rules {
-            let newly_picked = self.selectors.register(rule, &self.pods);
-            self.stale_pods.extend(newly_picked);
-        }
-        let tenancy = info.tenancy();
-        let mut context = Context {
-            selected_by: self.selectors.picking(info),
-            driver: tenancy.is_some_and(|tenancy| tenancy.driver),
-            ask: tenancy.and_then(|tenancy| tenancy.ask.clone()),
-            ..Context::default()
-        };
-        if let Some(claims) = &info.claims {
-            self.claims
-                .describe(Some(id), &info.namespace, claims, &mut context);
-        }
-        if matches!(info.stage, Stage::Bound { .. }) {
-            context.volume_reach.clear();
-        }
-        let demand = info.demand.clone();
-        self.intern(&demand, context)
-    }
-
-    fn set_timers(&mut self, id: PodId) {
-        let pod = &self.pods[id];
-        let awaits_ask = pod.shape.ask.is_some() && pod.info.is_gated();
-        let ask_due = awaits_ask.then(|| pod.info.created + ASK_GRACE);
-        for due in [ask_due, pod.overdue_at()].into_iter().flatten() {
-            if due > self.now && pod.app.is_some() {
-                self.pod_timers.insert((due, id));
-            }
-        }
-    }
-
-    fn note_app_start(&mut self, id: PodId) {
-        let pod = &self.pods[id];
-        let running_since = match pod.info.stage {
-            Stage::Bound { since, .. } => since,
-            _ => None,
-        };
-        if let Some((app, started)) = pod.app.zip(pod.info.app_started.or(running_since))
-            && self.apps.note_start(app, started, &mut self.usages)
-        {
-            self.log.push(Change::App(app));
-        }
-    }
-
-    fn hold_of(&self, info: &PodInfo) -> Option<Hold> {
-        if let Stage::Held(reason) = &info.stage {
-            return Some(Hold::Outside(reason.as_ref().clone()));
-        }
-        if info.tenancy().is_some_and(|tenancy| tenancy.killed) {
-            return Some(Hold::Killed);
-        }
-        self.claims.hold(&info.namespace, info.claims.as_ref()?)
-    }
-
-    /// No kubelet will confirm the end of such a pod, so it would be charged until someone deleted it by force.
-    fn is_lost(&self, pod: &Pod) -> bool {
-        let Stage::Bound { node, .. } = &pod.info.stage else {
-            return false;
-        };
-        let is_ready = |id: NodeId| {
-            let node = &self.nodes[id];
-            node.presence == Presence::Present && node.spec.health != Health::NotReady
-        };
-        pod.overdue_at().is_some_and(|overdue| overdue <= self.now)
-            && pod.app.is_some()
-            && !self.nodes.find(node).is_some_and(is_ready)
-    }
-
-    /// An allocation for the pod that has no node yet.
-    fn new_allocation(&self, id: PodId) -> Allocation {
-        let pod = &self.pods[id];
-        let payer = pod.app.zip(pod.info.tenancy());
-        Allocation {
-            shape: pod.shape.clone(),
-            pod: Some(id),
-            slot: None,
-            node: None,
-            load: Load::Planned,
-            partition: PartitionId::default(),
-            payer: payer.map(|(app, tenancy)| self.payer(app, tenancy)),
-            terminating: pod.is_terminating(),
-            since: self.now,
-            expires: None,
-        }
-    }
-
-    /// Makes the pod's allocation agree with its object, and gives it one if it has none.
-    fn update_allocation(&mut self, id: PodId) -> AllocationId {
-        let own = self.pods[id].state.allocation();
-        let mut allocation = self.new_allocation(id);
-        if let Some(old) = own.map(|own| &self.allocations[own]) {
-            allocation.slot.clone_from(&old.slot);
-            allocation.node = old.node;
-            allocation.partition = old.partition;
-            allocation.since = old.since;
-        }
-        let pod = &self.pods[id];
-        match &pod.info.stage {
-            Stage::Bound { node, since } => {
-                allocation.load = match pod.info.role {
-                    Role::Queued(_) => Load::Bound,
-                    Role::Unmanaged => Load::Unmanaged,
-                    Role::Placeholder(priority) => Load::Placeholder(priority),
-                    Role::Daemon => Load::Daemon,
-                };
-                allocation.since = since.unwrap_or(allocation.since);
-                allocation.node = Some(self.nodes.slot(node));
-            }
-            Stage::Released { partition, .. } if own.is_none() => {
-                let partition = partition
-                    .as_ref()
-                    .and_then(|name| self.nodes.partition_named(name));
-                allocation.partition = partition.unwrap_or_default();
-                allocation.node = pod
-                    .info
-                    .nominated
-                    .as_ref()
-                    .and_then(|name| self.nodes.find(name));
-            }
-            _ => {}
-        }
-        if allocation.load != Load::Planned {
-            let by_node = allocation
-                .node
-                .and_then(|node| self.nodes.partition_of(node));
-            allocation.partition = by_node.unwrap_or(allocation.partition);
-        }
-        if self.is_lost(pod) {
-            allocation.load = Load::Unmanaged;
-            allocation.payer = None;
-            allocation.slot = None;
-            if let Some(own) = own {
-                self.vacate_slot(own, self.pods[id].evicting);
-            }
-        }
-        if let Some(own) = own {
-            self.amend(own, allocation);
-            return own;
-        }
-        let is_adopted = allocation.load == Load::Planned;
-        let own = self.allocate(allocation);
-        if is_adopted {
-            self.allocations.adopted.insert(own);
-        }
-        own
-    }
-
     /// Gives the pod's room back, if it has any.
-    fn free(&mut self, id: PodId) {
+    pub(super) fn free(&mut self, id: PodId) {
         let pod = &mut self.pods[id];
         let evicted = pod.evicting;
         if let Some(own) = std::mem::replace(&mut pod.state, PodState::Waiting).allocation() {
@@ -558,17 +342,16 @@ impl State {
             && let Workload::Gang(gang) = &mut self.workloads[workload]
         {
             if gang.review(pod, ended) {
-                let claiming = gang
-                    .waiting_pods()
-                    .filter(|id| self.pods[*id].info.claims.is_some());
+                let waiting = gang.waiting_pods();
+                let claiming = waiting.filter(|id| self.pods[*id].info.claims.is_some());
                 self.stale_pods.extend(claiming);
             }
             if pod.state == PodState::Waiting && !gang.has_started() {
                 claim_use = Use::WaitingInGang(workload, pod.turn());
             }
         }
-        self.stale_pods
-            .extend(self.claims.note_use(id, pod, Some(claim_use)));
+        let affected = self.claims.note_use(id, pod, Some(claim_use));
+        self.stale_pods.extend(affected);
         self.log.push(Change::Pod(id));
     }
 }

@@ -13,6 +13,7 @@ mod audit;
 mod change;
 mod claims;
 mod demand;
+mod derived;
 mod gang;
 mod guarantees;
 mod lifecycle;
@@ -111,9 +112,8 @@ impl State {
     /// Drops the shapes, selectors and queues that nothing uses any longer. Logged changes must be taken first.
     pub fn tidy(&mut self) {
         self.shapes.drop_unused();
-        let unmatched = self
-            .selectors
-            .retain(&self.shapes.selectors_in_use(), &self.pods);
+        let in_use = self.shapes.selectors_in_use();
+        let unmatched = self.selectors.retain(&in_use, &self.pods);
         self.stale_pods.extend(unmatched);
         self.refresh_stale();
         self.usages.close_unused();
@@ -216,6 +216,21 @@ impl State {
 
     pub fn allocation(&self, id: AllocationId) -> Option<&Allocation> {
         self.allocations.get(id)
+    }
+
+    /// The pod that has this allocation. An empty slot has none.
+    pub fn holder_of(&self, id: AllocationId) -> Option<&Pod> {
+        self.pod(self.allocation(id)?.pod?)
+    }
+
+    /// Whether the allocation exists, and is not on its way out.
+    pub fn is_staying(&self, id: AllocationId) -> bool {
+        self.allocation(id).is_some_and(|each| !each.terminating)
+    }
+
+    /// `None` while the pod waits.
+    pub fn allocation_of(&self, pod: &Pod) -> Option<&Allocation> {
+        self.allocation(pod.state.allocation()?)
     }
 
     pub fn allocations_on(

@@ -249,10 +249,8 @@ impl Pod {
 
     /// How many pods it says that its gang needs.
     pub fn gang_size(&self) -> usize {
-        let gang = self
-            .info
-            .tenancy()
-            .and_then(|tenancy| tenancy.gang.as_ref());
+        let tenancy = self.info.tenancy();
+        let gang = tenancy.and_then(|tenancy| tenancy.gang.as_ref());
         gang.map_or(1, |gang| gang.size)
     }
 

@@ -110,10 +110,8 @@ impl Selectors {
         if self.all.is_empty() {
             return Vec::new();
         }
-        let anchored = pod
-            .labels
-            .iter()
-            .filter_map(|label| self.anchored.get(label));
+        let labels = pod.labels.iter();
+        let anchored = labels.filter_map(|label| self.anchored.get(label));
         let candidates = anchored.flatten().chain(&self.unanchored).copied();
         let mut picking: Vec<_> = candidates.filter(|id| self.picks(*id, pod)).collect();
         picking.sort_unstable();
@@ -135,20 +133,14 @@ impl Selectors {
 
     /// Files a selector under its rarest labels, so that it is tried on as few pods as can be.
     fn insert(&mut self, picks: &Arc<PodSelector>) -> SelectorId {
-        let by_value = picks
-            .labels
-            .iter()
-            .filter(|wanted| wanted.operator == Operator::In);
+        let requirements = picks.labels.iter();
+        let by_value = requirements.filter(|wanted| wanted.operator == Operator::In);
         let choices = by_value.map(|wanted| {
             let label = |value: &Name| Label::new((wanted.key.clone(), value.clone()));
             Vec::from_iter(wanted.values.iter().map(label))
         });
-        let anchors = choices.min_by_key(|labels| -> usize {
-            let holders = labels
-                .iter()
-                .filter_map(|label| self.pods_by_label.get(label));
-            holders.map(Set::len).sum()
-        });
+        let anchors =
+            choices.min_by_key(|labels| -> usize { self.holders_of(labels).map(Set::len).sum() });
         let id = self.all.insert(Selector {
             picks: picks.clone(),
             anchors: anchors.clone(),
@@ -169,15 +161,17 @@ impl Selectors {
     fn picked_by(&self, id: SelectorId, pods: &SlotMap<PodId, Pod>) -> Vec<PodId> {
         let mut picked: Vec<PodId> = match &self.all[id].anchors {
             None => pods.keys().collect(),
-            Some(labels) => {
-                let holders = labels
-                    .iter()
-                    .filter_map(|label| self.pods_by_label.get(label));
-                holders.flatten().copied().collect()
-            }
+            Some(labels) => self.holders_of(labels).flatten().copied().collect(),
         };
         picked.retain(|pod| self.picks(id, &pods[*pod].info));
         picked
+    }
+
+    /// For each of the labels, the pods that have it.
+    fn holders_of(&self, labels: &[Label]) -> impl Iterator<Item = &Set<PodId>> {
+        labels
+            .iter()
+            .filter_map(|each| self.pods_by_label.get(each))
     }
 
     fn picks(&self, id: SelectorId, pod: &PodInfo) -> bool {

@@ -108,11 +108,8 @@ impl State {
     }
 
     pub(super) fn settings_deadline(&self) -> Option<Time> {
-        let stalls = self
-            .nodes
-            .pools
-            .values()
-            .filter_map(|pool| pool.stalled_until);
+        let pools = self.nodes.pools.values();
+        let stalls = pools.filter_map(|pool| pool.stalled_until);
         let others = [self.nodes.next_forgetting(), self.sharing_due()];
         stalls.chain(others.into_iter().flatten()).min()
     }
@@ -182,10 +179,8 @@ impl State {
         guarantees::share_out(&mut self.usages, &self.nodes);
 
         // A new child, or the last one gone, changes whether the parent is a leaf.
-        let parents: BTreeSet<_> = edited
-            .iter()
-            .filter_map(|name| path::parent(name))
-            .collect();
+        let parents = edited.iter().filter_map(|name| path::parent(name));
+        let parents: BTreeSet<_> = parents.collect();
         let affected = self.usages.iter().filter(|(_, usage)| {
             let mut ancestors = usage.queue.ancestors();
             parents.contains(usage.queue.path.as_str())

@@ -231,7 +231,7 @@ impl Usages {
         for id in self.subtree(self.root).into_iter().rev() {
             let usage = &self[id];
             let unused = usage.apps == 0 && usage.children.is_empty() && !usage.queue.is_declared();
-            if let Some(parent) = usage.parent().filter(|_| unused) {
+            if unused && let Some(parent) = usage.parent() {
                 self.by_path.remove(&self.queues[id].queue.path);
                 self.queues.remove(id);
                 self.queues[parent].children.retain(|child| *child != id);
@@ -303,10 +303,8 @@ impl Usages {
     }
 
     fn sum(&self, path: &str, part: impl Fn(&PartitionUsage) -> &Amounts) -> Amounts {
-        let partitions = self
-            .find(path)
-            .into_iter()
-            .flat_map(|id| &self[id].partitions);
+        let queue = self.find(path).into_iter();
+        let partitions = queue.flat_map(|id| &self[id].partitions);
         partitions.fold(Amounts::default(), |sum, usage| sum.plus(part(usage)))
     }
 }

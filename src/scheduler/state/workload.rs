@@ -86,10 +86,8 @@ impl State {
             Some(Workload::Gang(gang)) => (None, Some(gang)),
             Some(Workload::Ask(_)) | None => (None, None),
         };
-        let members = gang
-            .into_iter()
-            .flat_map(move |gang| gang.waiting_with(shape));
-        alone.into_iter().chain(members)
+        let members = gang.map(|gang| gang.waiting_with(shape));
+        alone.into_iter().chain(members.into_iter().flatten())
     }
 
     pub fn gang_of(&self, pod: &Pod) -> Option<&Gang> {
@@ -122,11 +120,8 @@ impl State {
     pub fn allocations_under(&self, queue: QueueId) -> Vec<AllocationId> {
         let mut allocations = Vec::new();
         for below in self.usages.subtree(queue) {
-            for app in self.usages[below]
-                .own_apps
-                .iter()
-                .map(|app| &self.apps[*app])
-            {
+            for app in &self.usages[below].own_apps {
+                let app = &self.apps[*app];
                 allocations.extend(self.allocations_of(app.pods()));
                 allocations.extend(self.empty_slots_of(app));
             }
@@ -135,10 +130,8 @@ impl State {
     }
 
     pub fn empty_slots_of(&self, app: &App) -> impl Iterator<Item = AllocationId> {
-        self.ask_of(app)
-            .into_iter()
-            .flat_map(|ask| &ask.empty)
-            .copied()
+        let ask = self.ask_of(app).into_iter();
+        ask.flat_map(|ask| &ask.empty).copied()
     }
 
     fn pending_alone(&self, pod: &Pod) -> Option<Pending> {

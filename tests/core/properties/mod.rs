@@ -81,7 +81,8 @@ fn could_never_run(simulation: &Simulation, uid: PodUid) -> bool {
             let name = tenancy(simulation.pod(uid)).ask.as_ref().unwrap();
             let ask = simulation.core.ask_named("", name);
             let why = ask.and_then(|ask| simulation.core.explain_ask(ask));
-            why.is_some_and(|why| !why.reason.cause.is_passing())
+            let cause = why.map(|why| why.reason.cause);
+            cause.is_some_and(|cause| cause == Cause::RuledOut || !cause.is_passing())
         }
         cause => !cause.is_passing(),
     }

@@ -9,7 +9,7 @@ use crate::{
     Map,
     scheduler::{
         policy::{Traits, order::Rank},
-        state::{AppId, Pending, PodSets, Sign, SortedDeque, State, Turn, WorkloadId},
+        state::{App, AppId, Pending, PodSets, Sign, SortedDeque, State, Turn, WorkloadId},
     },
 };
 
@@ -40,6 +40,24 @@ impl Group {
         self.pod_sets == pending.pod_sets
             && self.driver == pending.driver
             && self.completes_gang == pending.completes_gang
+    }
+
+    /// Where its first workload should stand, if in any line.
+    fn place_in_line(&self, state: &State, lines: &mut Lines, app: &App) -> Option<Filed> {
+        if app.awaits_driver() && !self.driver {
+            return None;
+        }
+        let &(turn, workload) = self.waiting.first()?;
+        let traits = Traits::new(app, self.driver, self.completes_gang);
+        Some(Filed {
+            line: lines.line_for(state, app, &self.pod_sets, traits, self.line()),
+            rank: Rank::new(state, app, self.driver, turn),
+            workload,
+        })
+    }
+
+    fn line(&self) -> Option<LineId> {
+        self.filed.as_ref().map(|filed| filed.line)
     }
 }
 
@@ -76,18 +94,7 @@ impl Groups {
         };
         let app = state.app(id);
         groups.get_mut().retain_mut(|group| {
-            let in_line = app.filter(|app| group.driver || !app.awaits_driver());
-            let wanted = in_line
-                .zip(group.waiting.first())
-                .map(|(app, &(turn, workload))| {
-                    let traits = Traits::new(app, group.driver, group.completes_gang);
-                    let known = group.filed.as_ref().map(|filed| filed.line);
-                    Filed {
-                        line: lines.line_for(state, app, &group.pod_sets, traits, known),
-                        rank: Rank::new(state, app, group.driver, turn),
-                        workload,
-                    }
-                });
+            let wanted = app.and_then(|app| group.place_in_line(state, lines, app));
             if wanted != group.filed {
                 let from = group.filed.as_ref().map(|filed| (filed.line, &filed.rank));
                 let to = wanted.as_ref().map(|filed| {
@@ -109,45 +116,34 @@ impl Groups {
 
     /// The line in which the workload waits for these pod sets.
     pub fn find(&self, workload: WorkloadId, pod_sets: &PodSets) -> Option<(LineId, &Pending)> {
-        let pending = self
-            .entered
-            .get(&workload)?
-            .iter()
-            .find(|each| each.pod_sets == *pod_sets)?;
-        let group = self
-            .by_app
-            .get(&pending.app)?
-            .iter()
-            .find(|group| group.is_for(pending))?;
-        Some((group.filed.as_ref()?.line, pending))
+        let entered = self.entered.get(&workload)?;
+        let pending = entered.iter().find(|each| each.pod_sets == *pod_sets)?;
+        let groups = self.by_app.get(&pending.app)?;
+        let group = groups.iter().find(|group| group.is_for(pending))?;
+        Some((group.line()?, pending))
     }
 
     /// The application's workloads that wait in this line.
     pub fn filed_in(&self, app: AppId, line: LineId) -> impl Iterator<Item = (Turn, WorkloadId)> {
         let groups = self.by_app.get(&app).into_iter().flatten();
-        let in_line = groups
-            .filter(move |group| group.filed.as_ref().is_some_and(|filed| filed.line == line));
+        let in_line = groups.filter(move |group| group.line() == Some(line));
         in_line.flat_map(|group| group.waiting.iter().copied())
     }
 
     fn enter(&mut self, workload: WorkloadId, pending: &Pending, sign: Sign) {
-        let groups = self
-            .by_app
-            .entry(pending.app)
-            .or_insert_with(|| Vec::with_capacity(1));
-        let index = groups
-            .iter()
-            .position(|group| group.is_for(pending))
-            .unwrap_or_else(|| {
-                groups.push(Group {
-                    pod_sets: pending.pod_sets.clone(),
-                    driver: pending.driver,
-                    completes_gang: pending.completes_gang,
-                    waiting: SortedDeque::default(),
-                    filed: None,
-                });
-                groups.len() - 1
+        let groups = self.by_app.entry(pending.app);
+        let groups = groups.or_insert_with(|| Vec::with_capacity(1));
+        let known = groups.iter().position(|group| group.is_for(pending));
+        let index = known.unwrap_or_else(|| {
+            groups.push(Group {
+                pod_sets: pending.pod_sets.clone(),
+                driver: pending.driver,
+                completes_gang: pending.completes_gang,
+                waiting: SortedDeque::default(),
+                filed: None,
             });
+            groups.len() - 1
+        });
         groups[index].waiting.enter((pending.turn, workload), sign);
     }
 }

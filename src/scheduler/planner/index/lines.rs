@@ -157,11 +157,8 @@ impl Lines {
         if let Some((id, rank, head)) = to {
             let line = &mut self.all[id];
             // A newcomer of a higher priority may have a right to reserved room that the others lack.
-            let outranks = line
-                .heads
-                .keys()
-                .next()
-                .is_some_and(|first| rank.priority < first.priority);
+            let first = line.heads.keys().next();
+            let outranks = first.is_some_and(|first| rank.priority < first.priority);
             line.heads.insert(rank, head);
             if outranks && line.backfill {
                 self.set_backfill(state, id, false);
@@ -175,10 +172,10 @@ impl Lines {
 
     /// `None` if the line may not run in that partition.
     pub fn first(&self, id: LineId, partition: PartitionId) -> Option<Candidate> {
-        let line = self
-            .all
-            .get(id)
-            .filter(|line| line.partitions.contains(&partition))?;
+        let line = self.all.get(id)?;
+        if !line.partitions.contains(&partition) {
+            return None;
+        }
         let (rank, head) = line.heads.first_key_value()?;
         Some(Candidate {
             workload: Some(head.workload),
@@ -224,10 +221,8 @@ impl Lines {
 
     /// The backfill candidates of the next few queues in rotation, and whether any queue is left after those.
     pub fn next_backfill_lot(&mut self, about: usize) -> (Vec<LineId>, bool) {
-        let after = self
-            .reviewed
-            .take()
-            .map_or(Bound::Unbounded, Bound::Excluded);
+        let reviewed = self.reviewed.take();
+        let after = reviewed.map_or(Bound::Unbounded, Bound::Excluded);
         let mut lot = Vec::new();
         for (queue, lines) in self.backfill.range((after, Bound::Unbounded)) {
             lot.extend(lines);
@@ -270,10 +265,8 @@ impl Lines {
     }
 
     pub fn relist_user(&mut self, state: &State, queue: QueueId, user: &Name) {
-        let lines = self
-            .by_queue
-            .get(&queue)
-            .and_then(|by_user| by_user.get(user));
+        let by_user = self.by_queue.get(&queue);
+        let lines = by_user.and_then(|by_user| by_user.get(user));
         for id in Vec::from_iter(lines.into_iter().flatten().copied()) {
             self.relist(state, id);
         }
@@ -297,9 +290,8 @@ impl Lines {
 
     /// Follows a change to what a queue's users are measured against. Lines that are listed move only if it is `large`.
     pub fn measure_users_again(&mut self, state: &State, queue: QueueId, large: bool) {
-        let due = self
-            .in_queue(queue)
-            .filter(|id| large || self.all[*id].is_parked());
+        let lines = self.in_queue(queue);
+        let due = lines.filter(|id| large || self.all[*id].is_parked());
         for id in Vec::from_iter(due) {
             self.unpark(state, id);
         }
@@ -356,17 +348,14 @@ impl Lines {
     fn relist(&mut self, state: &State, id: LineId) {
         let line = &self.all[id];
         let first = line.heads.keys().next();
-        let Some(rank) = first.filter(|_| line.open_partitions().next().is_some()) else {
+        let (Some(rank), Some(_)) = (first, line.open_partitions().next()) else {
             return self.unlist(state, id);
         };
         let own = line.partitions[0];
         let charge = &self.tree.class(line.key.class).charge;
         let excess = order::excess(state, line.key.queue, own, &line.key.user, charge);
-        if line
-            .position
-            .as_ref()
-            .is_some_and(|listed| listed.excess == excess && listed.rank == *rank)
-        {
+        let listed = line.position.as_ref();
+        if listed.is_some_and(|listed| listed.excess == excess && listed.rank == *rank) {
             return;
         }
         let position = Position {
@@ -375,16 +364,12 @@ impl Lines {
         };
         let class = self.class_key(id);
         let line = &mut self.all[id];
+        let queue = line.key.queue;
+        let before = line.position.as_ref();
         for partition in line.open_partitions() {
-            let before = line.position.as_ref();
-            self.tree.list(
-                state,
-                line.key.queue,
-                partition,
-                before,
-                position.clone(),
-                (id, class),
-            );
+            let position = position.clone();
+            self.tree
+                .list(state, queue, partition, before, position, (id, class));
         }
         line.position = Some(position);
     }
@@ -394,9 +379,9 @@ impl Lines {
         let Some(position) = line.position.take() else {
             return;
         };
+        let queue = line.key.queue;
         for partition in line.open_partitions() {
-            self.tree
-                .unlist(state, line.key.queue, partition, &position);
+            self.tree.unlist(state, queue, partition, &position);
         }
     }
 }

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 use super::Reservations;
 use crate::{
-    Name,
+    Name, Set,
     nodes::{NodeId, NodeSet, NodeUpdate, PartitionId},
     queues::{Ordering, Reclaim},
     resources::{Fraction, Resource},
@@ -29,7 +29,9 @@ use crate::{
             order::{self, Need},
             placement::{self, Misfit},
         },
-        state::{Account, AppId, LimitsChange, Pending, QueueId, State, Turn, WorkloadId},
+        state::{
+            Account, AppId, LimitsChange, Pending, PodSet, QueueId, Rule, State, Turn, WorkloadId,
+        },
     },
     time::Time,
 };
@@ -108,9 +110,8 @@ impl PendingIndex {
 
     /// The same workload as a candidate now, if it still stands in a line for that partition.
     pub fn as_it_stands(&self, earlier: &Candidate) -> Option<Candidate> {
-        let (line, pending) = self
-            .groups
-            .find(earlier.workload?, &earlier.class.pod_sets)?;
+        let workload = earlier.workload?;
+        let (line, pending) = self.groups.find(workload, &earlier.class.pod_sets)?;
         let first = self.lines.first(line, earlier.partition)?;
         Some(Candidate {
             workload: earlier.workload,
@@ -135,10 +136,8 @@ impl PendingIndex {
         count: usize,
     ) -> SmallVec<[(LineId, Candidate); 3]> {
         let tree = &self.lines.tree;
-        let classes = tree
-            .inadmissible(queue, partition)
-            .by_turn(resource)
-            .take(count);
+        let inadmissible = tree.inadmissible(queue, partition);
+        let classes = inadmissible.by_turn(resource).take(count);
         let lines = classes.filter_map(|class| tree.first_line_of(state, queue, partition, class));
         let firsts = lines.filter_map(|line| Some((line, self.lines.first(line, partition)?)));
         firsts.collect()
@@ -169,10 +168,8 @@ impl PendingIndex {
     pub fn need(&self, state: &State, queue: QueueId, candidate: &Candidate) -> Need {
         let partition = candidate.partition;
         let served = self.lines.tree.served(queue, partition);
-        if order::covers(
-            &state.usages().of(queue, partition).guarantee,
-            &candidate.class.charge,
-        ) {
+        let guarantee = &state.usages().of(queue, partition).guarantee;
+        if order::covers(guarantee, &candidate.class.charge) {
             Need::guaranteed(state, queue, partition, served)
         } else {
             Need::unguaranteed(state, queue, partition, served)
@@ -186,11 +183,8 @@ impl PendingIndex {
     ) -> impl Iterator<Item = (LineId, Turn, Attempt)> + 'a {
         let reclaims =
             |queue: &QueueId| state.usages()[*queue].queue.reclaim() != Reclaim::Disabled;
-        let lines = self
-            .lines
-            .queues()
-            .filter(reclaims)
-            .flat_map(|queue| self.lines.in_queue(queue));
+        let queues = self.lines.queues().filter(reclaims);
+        let lines = queues.flat_map(|queue| self.lines.in_queue(queue));
         lines.filter_map(|id| {
             let line = &self.lines[id];
             Some((id, line.position.as_ref()?.rank.turn, line.attempt))
@@ -203,26 +197,22 @@ impl PendingIndex {
 
     /// The first `count` workloads in a line, as candidates for its own partition.
     pub fn waiting_in(&self, line: LineId, count: usize) -> Vec<Candidate> {
-        let Some(first) = self
-            .lines
-            .own_partition(line)
-            .and_then(|own| self.lines.first(line, own))
-        else {
+        let own = self.lines.own_partition(line);
+        let Some(first) = own.and_then(|own| self.lines.first(line, own)) else {
             return Vec::new();
         };
-        let waiting = self
-            .lines
-            .apps_in(line)
-            .flat_map(|app| self.groups.filed_in(app, line).map(move |each| (app, each)));
-        let candidates = waiting
-            .take(count)
-            .map(|(app, (turn, workload))| Candidate {
+        let of_app = |app| {
+            let waiting = self.groups.filed_in(app, line);
+            let first = &first;
+            waiting.map(move |(turn, workload)| Candidate {
                 workload: Some(workload),
                 app: Some(app),
                 turn,
                 ..first.clone()
-            });
-        candidates.collect()
+            })
+        };
+        let candidates = self.lines.apps_in(line).flat_map(of_app);
+        candidates.take(count).collect()
     }
 
     pub fn wake(
@@ -275,11 +265,8 @@ impl PendingIndex {
                 .wake_within_limits(state, *queue, account.partition);
         }
         self.lines.unpark_user(state, &account.user);
-        let nearby = self
-            .lines
-            .backfill_in(account.queue)
-            .take(PROMPTLY_REVIEWED)
-            .collect();
+        let in_queue = self.lines.backfill_in(account.queue);
+        let nearby = in_queue.take(PROMPTLY_REVIEWED).collect();
         self.promote(state, reservations, nearby);
     }
 
@@ -401,10 +388,8 @@ fn await_nodes(
     let pod_sets = &candidate.class.pod_sets;
     inadmissible.nodes = placement::ever_reachable(state, candidate.partition, pod_sets);
     let resource = placement::scarcest(state, candidate, misfit, &inadmissible.nodes);
-    let least = pod_sets
-        .iter()
-        .map(|set| set.shape.request.get(&resource))
-        .min();
+    let amount_of = |set: &PodSet| set.shape.request.get(&resource);
+    let least = pod_sets.iter().map(amount_of).min();
     inadmissible.lack = Some(Lack {
         of: Shortage::NodeRoom,
         resource,
@@ -413,17 +398,13 @@ fn await_nodes(
     if misfit.obstacle.is_none() {
         return;
     }
-    let rules = pod_sets
-        .iter()
-        .flat_map(|set| placement::rules_of(state, &set.shape));
-    let tags: crate::Set<_> = rules
-        .filter(|rule| rule.is_required())
-        .map(|rule| rule.tag)
-        .collect();
+    let shapes = pod_sets.iter().map(|set| &set.shape);
+    let rules = shapes.flat_map(|shape| placement::rules_of(state, shape));
+    let required = rules.filter(Rule::is_required);
+    let tags: Set<_> = required.map(|rule| rule.tag).collect();
     if !tags.is_empty() {
-        inadmissible
-            .wakes
-            .extend([Wake::NodeChanges, Wake::ReservationEnds]);
-        inadmissible.wakes.extend(tags.into_iter().map(Wake::Tag));
+        let wakes = &mut inadmissible.wakes;
+        wakes.extend([Wake::NodeChanges, Wake::ReservationEnds]);
+        wakes.extend(tags.into_iter().map(Wake::Tag));
     }
 }

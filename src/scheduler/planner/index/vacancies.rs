@@ -57,14 +57,11 @@ impl Vacancies {
     /// Wakes all that fits in reserved room, which vacancies leave out, since some of it may have a right to that.
     pub fn offer_reserved_room(&self, state: &State, reservations: &Reservations, tree: &mut Tree) {
         let all = reservations.entries().map(|entry| &entry.reservation);
-        let nodes = all
-            .filter(|each| !each.is_preemption())
-            .flat_map(|each| each.nodes().iter());
+        let against_starvation = all.filter(|each| !each.is_preemption());
+        let nodes = against_starvation.flat_map(|each| each.nodes().iter());
         let has_room = |node: &NodeId| {
-            self.vacancy(*node, u64::MAX, None)
-                .fitting(state, tree)
-                .next()
-                .is_some()
+            let vacancy = self.vacancy(*node, u64::MAX, None);
+            vacancy.fitting(state, tree).next().is_some()
         };
         for node in Vec::from_iter(nodes.filter(has_room).take(FEW)) {
             self.vacancy(node, u64::MAX, None)
@@ -75,10 +72,8 @@ impl Vacancies {
     /// Wakes the class of the first line, in fair order, that could fill a vacancy. Many could, so the search is short.
     pub fn fill(&mut self, state: &State, reservations: &Reservations, tree: &mut Tree) {
         while let Some((&node, &freed)) = self.nodes.first_key_value() {
-            if self
-                .vacancy(node, freed, Some(reservations))
-                .wake(state, tree, FEW)
-            {
+            let vacancy = self.vacancy(node, freed, Some(reservations));
+            if vacancy.wake(state, tree, FEW) {
                 self.nodes.remove(&node);
                 continue;
             }
@@ -117,10 +112,8 @@ impl Vacancies {
 impl Vacancy<'_> {
     /// Wakes the classes that could fill it, unless there are more than `most`. Returns whether it did.
     fn wake(&self, state: &State, tree: &mut Tree, most: usize) -> bool {
-        let fitting: Vec<_> = self
-            .fitting(state, tree)
-            .take(most.saturating_add(1))
-            .collect();
+        let one_too_many = most.saturating_add(1);
+        let fitting: Vec<_> = self.fitting(state, tree).take(one_too_many).collect();
         if fitting.len() > most {
             return false;
         }
@@ -133,7 +126,7 @@ impl Vacancy<'_> {
     fn fitting(&self, state: &State, tree: &Tree) -> impl Iterator<Item = ClassKey> {
         let root = state.usages().root();
         let is_usable = state.nodes().usable.contains(self.node);
-        let partition = state.nodes().partition_of(self.node).filter(|_| is_usable);
+        let partition = is_usable.then(|| state.nodes()[self.node].partition);
         partition.into_iter().flat_map(move |partition| {
             let room = move |resource: &Resource| self.room(state, resource);
             let blocked = tree.inadmissible(root, partition);
@@ -164,9 +157,8 @@ impl Vacancy<'_> {
 
     fn room(&self, state: &State, resource: &Resource) -> u64 {
         let free = state.nodes().room.get(self.node, resource);
-        let Some((reservations, partition)) =
-            self.reservations.zip(state.nodes().partition_of(self.node))
-        else {
+        let partition = state.nodes().partition_of(self.node);
+        let Some((reservations, partition)) = self.reservations.zip(partition) else {
             return free;
         };
         let reserved = reservations.in_queue(state.usages().root(), partition);

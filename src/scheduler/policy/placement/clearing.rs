@@ -8,7 +8,7 @@ use crate::{
     resources::{Amounts, Ratio},
     scheduler::{
         policy::{Overlay, overlay::placeholders_kept},
-        state::{PodSet, State},
+        state::{Allocation, PodSet, State},
     },
 };
 
@@ -41,14 +41,12 @@ pub fn to_clear(
         partition,
         horizon: Horizon::AfterClearing,
     };
-    placer.place(
-        pod_sets,
-        &mut Clearing {
-            placer,
-            among,
-            near,
-        },
-    )
+    let mut chooser = Clearing {
+        placer,
+        among,
+        near,
+    };
+    placer.place(pod_sets, &mut chooser)
 }
 
 /// Whether the pod sets would have a place if all queued pods ended.
@@ -80,9 +78,8 @@ impl Chooser for Clearing<'_> {
         let large_enough = state.nodes().size.all_holding(request, &allowed);
         let from_near = large_enough.iter().skip_while(|node| *node < self.near);
         let before_near = large_enough.iter().take_while(|node| *node < self.near);
-        let able = from_near
-            .chain(before_near)
-            .filter(|node| could_hold(self.placer, *node, choice));
+        let in_rotation = from_near.chain(before_near);
+        let able = in_rotation.filter(|node| could_hold(self.placer, *node, choice));
         let mut nodes: Vec<_> = able.take(2 * choice.wanted + NODES_COMPARED).collect();
 
         let wanted_on = |node: NodeId| request.plus(choice.taken_on(node));
@@ -119,29 +116,24 @@ fn could_hold(placer: &Placer, node: NodeId, choice: &Choice) -> bool {
 
 /// How long until the node should have room for `wanted`. A pod is expected to run on for as long as it has run.
 fn time_to_clear(state: &State, wanted: &Amounts, node: NodeId) -> Duration {
-    let queued = state
-        .allocations_on(node)
-        .filter(|(_, each)| each.payer.is_some());
-    let mut by_end: Vec<_> = queued
-        .map(|(_, each)| {
-            let left = if each.terminating {
-                Duration::ZERO
-            } else {
-                state.now().since(each.since)
-            };
-            (left, each.request())
-        })
-        .collect();
+    let time_left = |allocation: &Allocation| {
+        if allocation.terminating {
+            Duration::ZERO
+        } else {
+            state.now().since(allocation.since)
+        }
+    };
+    let on_node = state.allocations_on(node).map(|(_, each)| each);
+    let queued = on_node.filter(|each| each.payer.is_some());
+    let mut by_end = Vec::from_iter(queued.map(|each| (time_left(each), each.request())));
     by_end.sort_by_key(|(left, _)| *left);
 
     let mut taken = state.nodes()[node].taken().plus(wanted);
     let allocatable = &state.nodes()[node].spec.allocatable;
     let mut time = Duration::ZERO;
     for (left, request) in by_end {
-        if wanted
-            .iter()
-            .all(|(resource, _)| taken.get(resource) <= allocatable.get(resource))
-        {
+        let mut resources = wanted.iter();
+        if resources.all(|(resource, _)| taken.get(resource) <= allocatable.get(resource)) {
             break;
         }
         taken -= request;

@@ -50,12 +50,11 @@ pub fn in_free_room(
     let node_choice = state.usages()[candidate.queue].queue.node_choice();
     let best = placer.place(pod_sets, &mut Free::new(&placer, node_choice));
     // With unlike pods, no one order of nodes always finds a way. This is the one that admission went by.
-    match best {
-        Err(misfit) if pod_sets.len() > 1 => placer
-            .place(pod_sets, &mut FirstFit(&placer))
-            .or(Err(misfit)),
-        other => other,
+    if best.is_err() && pod_sets.len() > 1 {
+        let first_fit = placer.place(pod_sets, &mut FirstFit(&placer));
+        return first_fit.or(best);
     }
+    best
 }
 
 pub fn as_planned(
@@ -207,9 +206,11 @@ impl<'a> Free<'a> {
 
         best = choice.neighbours.prefer(best, |rule| {
             let packs = rule.relation == Relation::Near;
-            let agrees = self
-                .node_choice
-                .is_none_or(|chosen| packs == (chosen == NodeChoice::Pack));
+            let agrees = match self.node_choice {
+                None => true,
+                Some(NodeChoice::Pack) => packs,
+                Some(NodeChoice::Spread) => !packs,
+            };
             rule.strength == Strength::Default && agrees
         });
         if self.spreads() {
@@ -237,17 +238,16 @@ impl<'a> Free<'a> {
     }
 
     /// Keeps a pod off nodes with an accelerator that it does not use, and above all off those with the rarest.
-    fn sparing_accelerators(&self, best: NodeSet, request: &Amounts) -> NodeSet {
+    fn sparing_accelerators(&self, mut best: NodeSet, request: &Amounts) -> NodeSet {
         let state = self.placer.state;
-        let unused = state
-            .nodes()
-            .accelerators()
-            .filter(|(resource, _)| request.get(resource) == 0);
+        let accelerators = state.nodes().accelerators();
+        let unused = accelerators.filter(|(resource, _)| request.get(resource) == 0);
         let mut unused: SmallVec<[_; 2]> = unused.collect();
         unused.sort_by_key(|(resource, _)| state.cluster_size().get(resource));
-        unused
-            .into_iter()
-            .fold(best, |best, (_, offering)| best.avoiding(offering))
+        for (_, offering) in unused {
+            best = best.avoiding(offering);
+        }
+        best
     }
 
     /// The fullest first, or the emptiest. Most often only the first is wanted, so they are not all sorted.
@@ -260,9 +260,8 @@ impl<'a> Free<'a> {
         let resource = request.packing_resource();
         let room = self.placer.state.nodes().room.of(resource);
         let keyed = nodes.iter().map(|node| {
-            let free = room
-                .get(node)
-                .saturating_sub(choice.taken_on(node).get(resource));
+            let taken = choice.taken_on(node).get(resource);
+            let free = room.get(node).saturating_sub(taken);
             let key = if self.spreads() {
                 u64::MAX - free
             } else {
@@ -312,9 +311,8 @@ impl Chooser for AsPlanned<'_> {
             {
                 continue;
             }
-            let copies = self
-                .placer
-                .copies_on(planned.node, choice, &choice.shape.request);
+            let request = &choice.shape.request;
+            let copies = self.placer.copies_on(planned.node, choice, request);
             let count = copies.min(planned.count).min(wanted);
             if count > 0 {
                 placement.push(choice.assign(planned.node, count));

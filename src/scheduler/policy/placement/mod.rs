@@ -144,9 +144,10 @@ impl Placer<'_> {
         match self.horizon {
             Horizon::Ever => nodes.registered_for(constraint, self.partition),
             Horizon::Now => nodes.usable_for(constraint, self.partition),
-            Horizon::AfterClearing => nodes
-                .usable_for(constraint, self.partition)
-                .and(&nodes.present),
+            Horizon::AfterClearing => {
+                let usable = nodes.usable_for(constraint, self.partition);
+                usable.and(&nodes.present)
+            }
         }
     }
 
@@ -245,27 +246,23 @@ impl Placer<'_> {
 
 /// One destination for each pod, in the order of the pod sets. With an empty placement, none has a node.
 pub fn destinations(pod_sets: &[PodSet], placement: &Placement) -> Vec<Destination> {
-    let many = |pod_set, node, count| {
-        let slot = None;
-        std::iter::repeat_n(
-            Destination {
-                pod_set,
-                node,
-                slot,
-            },
-            count,
-        )
+    let mut destinations = Vec::new();
+    let mut add = |pod_set, node, count| {
+        let destination = Destination {
+            pod_set,
+            node,
+            slot: None,
+        };
+        destinations.extend(std::iter::repeat_n(destination, count));
     };
     if placement.is_empty() {
-        let sets = pod_sets.iter().enumerate();
-        return sets
-            .flat_map(|(index, set)| many(index, None, set.count))
-            .collect();
+        for (index, set) in pod_sets.iter().enumerate() {
+            add(index, None, set.count);
+        }
     }
-    let each = placement
-        .iter()
-        .flat_map(|each| many(each.pod_set, Some(each.node), each.count));
-    let mut destinations: Vec<_> = each.collect();
+    for assignment in placement {
+        add(assignment.pod_set, Some(assignment.node), assignment.count);
+    }
     destinations.sort_by_key(|destination| destination.pod_set);
     destinations
 }
@@ -273,9 +270,8 @@ pub fn destinations(pod_sets: &[PodSet], placement: &Placement) -> Vec<Destinati
 /// The nodes that some of these pods could use, whether or not they are usable now.
 pub fn ever_reachable(state: &State, partition: PartitionId, pod_sets: &[PodSet]) -> NodeSet {
     let each = pod_sets.iter().map(|set| {
-        let accepted = state
-            .nodes()
-            .registered_for(&set.shape.demand.constraint, partition);
+        let constraint = &set.shape.demand.constraint;
+        let accepted = state.nodes().registered_for(constraint, partition);
         reached_by_volumes(state, &set.shape, accepted)
     });
     each.reduce(|all, more| all.or(&more)).unwrap_or_default()

@@ -46,10 +46,8 @@ pub fn clashes_on<'a>(
     shape: &'a Shape,
     node: NodeId,
 ) -> impl Iterator<Item = (AllocationId, &'a Allocation)> {
-    let tags: Vec<_> = rules_of(state, shape)
-        .filter(is_clash)
-        .map(|rule| rule.tag)
-        .collect();
+    let clashes = rules_of(state, shape).filter(is_clash);
+    let tags: Vec<_> = clashes.map(|rule| rule.tag).collect();
     let searched = if tags.is_empty() { 0 } else { usize::MAX };
     let others = state.allocations_on(node).take(searched);
     others.filter(move |(_, other)| other.shape.tags.iter().any(|tag| tags.contains(tag)))
@@ -93,8 +91,8 @@ impl<'a> Neighbours<'a> {
     /// Makes `shape` the current one.
     pub(super) fn turn_to(&mut self, shape: &Shape) {
         self.current.clear();
-        if self.placer.horizon == Horizon::Ever || (shape.rules.is_empty() && shape.tags.is_empty())
-        {
+        let has_no_peers = shape.rules.is_empty() && shape.tags.is_empty();
+        if has_no_peers || self.placer.horizon == Horizon::Ever {
             return;
         }
         self.shape = Some(shape.clone());
@@ -102,10 +100,8 @@ impl<'a> Neighbours<'a> {
             if !rule.is_required() && self.placer.horizon == Horizon::AfterClearing {
                 continue;
             }
-            let known = self
-                .counts
-                .iter()
-                .position(|count| count.serves(&rule, shape));
+            let mut counts = self.counts.iter();
+            let known = counts.position(|count| count.serves(&rule, shape));
             let index = known.unwrap_or_else(|| {
                 self.counts.push(self.count(rule, shape));
                 self.counts.len() - 1
@@ -167,12 +163,11 @@ impl<'a> Neighbours<'a> {
             }
             Relation::Near => count.with_peers(1..),
             Relation::Spread(spread) => {
-                let fewest = count
-                    .by_peers
-                    .keys()
-                    .next()
-                    .filter(|_| !count.too_few_domains);
-                let most = fewest.unwrap_or(&0).saturating_add(spread.max_skew);
+                let fewest = match count.by_peers.keys().next() {
+                    Some(fewest) if !count.too_few_domains => *fewest,
+                    _ => 0,
+                };
+                let most = fewest.saturating_add(spread.max_skew);
                 count.with_peers(..=most.saturating_sub(is_own_peer.into()))
             }
         };
@@ -211,19 +206,18 @@ impl<'a> Neighbours<'a> {
         let Placer { state, overlay, .. } = self.placer;
         let counts_terminating = !matches!(rule.relation, Relation::Spread(_));
         let tagged = state.nodes_tagged(&rule.tag).map(|(node, count)| {
-            let uncounted = if counts_terminating {
-                0
+            if counts_terminating {
+                (node, count.all)
             } else {
-                count.terminating
-            };
-            (node, count.all - uncounted)
+                (node, count.all - count.terminating)
+            }
         });
         let mut peers: BTreeMap<_, _> = tagged.collect();
         let gone = overlay.gone.iter().flat_map(|gone| gone.allocations());
         for allocation in gone.filter_map(|id| state.allocation(*id)) {
             let was_counted = allocation.shape.tags.contains(&rule.tag)
                 && (counts_terminating || !allocation.terminating);
-            if let Some(node) = allocation.node.filter(|_| was_counted) {
+            if was_counted && let Some(node) = allocation.node {
                 peers.entry(node).and_modify(|peers| *peers -= 1);
             }
         }
@@ -311,8 +305,7 @@ fn domains_among(state: &State, topology: &Topology, nodes: &NodeSet) -> usize {
     let Topology::Label(key) = topology else {
         return nodes.len();
     };
-    let values = nodes
-        .iter()
-        .map(|node| state.nodes()[node].spec.labels.get(key));
-    values.collect::<Set<_>>().len()
+    let value_on = |node| state.nodes()[node].spec.labels.get(key);
+    let values: Set<_> = nodes.iter().map(value_on).collect();
+    values.len()
 }

@@ -17,9 +17,8 @@ pub fn scarcest(
     let set = &candidate.class.pod_sets[misfit.pod_set];
     let usages = state.usages();
     let used = &usages.of(usages.root(), candidate.partition).total.used;
-    let reachable = &state.nodes().partitions[candidate.partition]
-        .totals
-        .reachable;
+    let partition = &state.nodes().partitions[candidate.partition];
+    let reachable = &partition.totals.reachable;
     let usable = nodes.clone().and(&state.nodes().usable);
     let pressure = |(resource, amount): &(&Resource, u64)| {
         let free = reachable.get(resource).saturating_sub(used.get(resource));

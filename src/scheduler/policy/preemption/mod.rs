@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Map,
     queues::NodeFit,
-    scheduler::state::{AllocationId, PodId, State},
+    scheduler::state::{AllocationId, PodId, Relation, State, Tag},
     time::Time,
 };
 
@@ -49,7 +49,8 @@ pub fn search(state: &State, circumstances: &Circumstances, preemptor: &Candidat
     let overlay = circumstances.overlay;
     let mut trial = Trial::new(state, circumstances, preemptor);
     let has_a_case = rights::has_a_case(state, overlay, preemptor)
-        && tenant_limits::check(state, overlay, preemptor).is_ok();
+        && tenant_limits::check(state, overlay, preemptor).is_ok()
+        && !awaits_peer(overlay, preemptor);
     Search {
         plan: if has_a_case {
             plan(state, overlay, preemptor, &mut trial)
@@ -59,6 +60,20 @@ pub fn search(state: &State, circumstances: &Circumstances, preemptor: &Candidat
         ripens: trial.ripens(),
         effort: trial.effort(),
     }
+}
+
+/// A spread or an affinity depends on where the earlier pods are. So peers preempt one after another, or else one
+/// that started first could rule out the node that was cleared for the next.
+fn awaits_peer(overlay: &Overlay, preemptor: &Candidate) -> bool {
+    let is_peer = |tag: &Tag| {
+        let mut others = overlay
+            .preemptors()
+            .flat_map(|other| &other.owner.class.pod_sets);
+        others.any(|set| set.shape.tags.contains(tag))
+    };
+    let pod_sets = preemptor.class.pod_sets.iter();
+    let mut rules = pod_sets.flat_map(|set| &set.shape.rules);
+    rules.any(|rule| rule.is_required() && rule.relation != Relation::Apart && is_peer(&rule.tag))
 }
 
 fn plan(

@@ -24,10 +24,8 @@ pub(super) struct Rights<'a> {
 /// A quick test that there could be any ground for an eviction.
 pub(super) fn has_a_case(state: &State, overlay: &Overlay, preemptor: &Candidate) -> bool {
     let usage = &state.usages()[preemptor.queue];
-    let mut branches = usage
-        .ancestors
-        .iter()
-        .filter(|queue| **queue != state.usages().root());
+    let root = state.usages().root();
+    let mut branches = usage.ancestors.iter().filter(|queue| **queue != root);
     let lowest = usage.own_priorities.keys().next();
     branches.any(|branch| is_entitled(state, overlay, preemptor, *branch))
         || lowest.is_some_and(|lowest| *lowest < preemptor.priority())
@@ -37,16 +35,13 @@ pub(super) fn has_a_case(state: &State, overlay: &Overlay, preemptor: &Candidate
 /// Whether `branch` would be within its guarantee with this preemptor and its others.
 fn is_entitled(state: &State, overlay: &Overlay, preemptor: &Candidate, branch: QueueId) -> bool {
     let mut wanted = preemptor.class.charge.clone();
-    for other in overlay
-        .preemptors()
-        .filter(|other| other.queues.contains(&branch))
-    {
-        wanted += &other.owner.class.charge;
+    for other in overlay.preemptors() {
+        if other.queues.contains(&branch) {
+            wanted += &other.owner.class.charge;
+        }
     }
-    state
-        .usages()
-        .of(branch, preemptor.partition)
-        .guarantees(&wanted)
+    let usage = state.usages().of(branch, preemptor.partition);
+    usage.guarantees(&wanted)
 }
 
 impl<'a> Rights<'a> {
@@ -61,38 +56,32 @@ impl<'a> Rights<'a> {
     }
 
     pub fn enter(&mut self, victim: &Allocation, sign: Sign) {
-        let counts = !victim.terminating && victim.partition == self.preemptor.partition;
-        let Some(payer) = victim.payer.filter(|_| counts) else {
+        let Some(payer) = victim.payer else { return };
+        if victim.terminating || victim.partition != self.preemptor.partition {
             return;
-        };
-        for queue in &self.state.usages()[payer.queue].ancestors {
-            sign.sum(
-                self.evicted_under.entry(*queue).or_default(),
-                victim.charge(),
-            );
         }
-        if let Some(app) = self
-            .state
-            .app(payer.app)
-            .filter(|app| app.queue == self.preemptor.queue)
+        for queue in &self.state.usages()[payer.queue].ancestors {
+            let evicted = self.evicted_under.entry(*queue).or_default();
+            sign.sum(evicted, victim.charge());
+        }
+        if payer.queue == self.preemptor.queue
+            && let Some(app) = self.state.app(payer.app)
         {
-            sign.sum(
-                self.evicted_of.entry(app.user.clone()).or_default(),
-                victim.charge(),
-            );
+            let evicted = self.evicted_of.entry(app.user.clone()).or_default();
+            sign.sum(evicted, victim.charge());
         }
     }
 
     /// Whether the preemptor may have this unit's room, for want of `lacking`.
     pub fn allow(&self, unit: &Unit, lacking: &[Resource]) -> bool {
         let state = self.state;
-        let mut members = unit
-            .members
-            .iter()
-            .filter_map(|id| state.allocation(*id))
-            .peekable();
-        let app = members.peek().and_then(|first| state.app(first.payer?.app));
-        let Some(app) = app.filter(|_| unit.cost.pods > 0) else {
+        // What is on its way out anyway is free to all.
+        if unit.cost.pods == 0 {
+            return true;
+        }
+        let members = unit.members.iter().filter_map(|id| state.allocation(*id));
+        let mut members = members.peekable();
+        let Some(app) = members.peek().and_then(|first| state.app(first.payer?.app)) else {
             return true;
         };
         let mut charge = Amounts::default();

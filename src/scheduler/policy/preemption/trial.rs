@@ -14,7 +14,7 @@ use crate::{
     scheduler::{
         policy::{
             Candidate, Gone, Overlay, headroom,
-            placement::{Choice, Chooser, Placement, Placer, clashes_on, shortfall},
+            placement::{Assignment, Choice, Chooser, Placement, Placer, clashes_on, shortfall},
         },
         state::{Allocation, AllocationId, QueueId, Shape, Sign, State},
     },
@@ -139,23 +139,18 @@ impl<'a> Trial<'a> {
         }
         let ancestors = &self.state.usages()[self.preemptor.queue].ancestors;
         self.reprieve(0, |trial, unit| {
-            let members = unit
-                .members
-                .iter()
-                .filter_map(|id| trial.state.allocation(*id));
-            let its_nodes: BTreeSet<_> = members.filter_map(|member| member.node).collect();
-            let mut affected = placement
-                .iter()
-                .filter(|each| its_nodes.contains(&each.node));
-            ancestors
-                .iter()
-                .all(|queue| trial.lack_under(*queue, false).is_empty())
-                && affected.all(|each| {
-                    let shape = &pod_sets[each.pod_set].shape;
-                    trial
+            let members = unit.members.iter();
+            let its_nodes = members.filter_map(|id| trial.state.allocation(*id)?.node);
+            let its_nodes: BTreeSet<_> = its_nodes.collect();
+            let still_fits = |each: &Assignment| {
+                let shape = &pod_sets[each.pod_set].shape;
+                !its_nodes.contains(&each.node)
+                    || trial
                         .lack_on(each.node, shape, &wanted[&each.node])
                         .is_empty()
-                })
+            };
+            let has_headroom = |queue: &QueueId| trial.lack_under(*queue, false).is_empty();
+            ancestors.iter().all(has_headroom) && placement.iter().all(still_fits)
         });
     }
 
@@ -164,11 +159,8 @@ impl<'a> Trial<'a> {
         let state = self.state;
         let placer = Placer::now(state, self.circumstances.overlay, self.preemptor.partition);
         let reachable = placer.reachable(shape).and(&state.nodes().present);
-        let mut nodes: Vec<_> = state
-            .nodes()
-            .size
-            .holding(&shape.request, &reachable)
-            .collect();
+        let large_enough = state.nodes().size.holding(&shape.request, &reachable);
+        let mut nodes: Vec<_> = large_enough.collect();
         if nodes.len() > NODES_RANKED {
             let start = self.preemptor.turn.scatter() % nodes.len();
             nodes.rotate_left(start);
@@ -200,16 +192,13 @@ impl<'a> Trial<'a> {
         }
         let mut largest_first = youngest_first.clone();
         largest_first.sort_by_cached_key(|unit| {
-            let first = state
-                .allocation(unit.members[0])
-                .zip(lack.resources.first());
-            let size = first.map_or(0, |(first, scarce)| first.request().get(scarce));
-            (
-                unit.cost.drivers,
-                unit.cost.protected,
-                unit.cost.pods,
-                Reverse(size),
-            )
+            let first = state.allocation(unit.members[0]);
+            let size = match (first, lack.resources.first()) {
+                (Some(first), Some(scarce)) => first.request().get(scarce),
+                _ => 0,
+            };
+            let cost = unit.cost;
+            (cost.drivers, cost.protected, cost.pods, Reverse(size))
         });
         let before = self.taken.len();
         let lack_of = |trial: &Self| trial.lack_on(node, shape, wanted);
@@ -219,10 +208,8 @@ impl<'a> Trial<'a> {
                 self.reprieve(before, |trial, _| lack_of(trial).is_empty());
             }
             let units = self.put_back_from(before);
-            let cost = units
-                .iter()
-                .map(|unit| unit.cost)
-                .fold(Cost::default(), Cost::and);
+            let costs = units.iter().map(|unit| unit.cost);
+            let cost = costs.fold(Cost::default(), Cost::and);
             enough.then_some((cost, units))
         });
         options.into_iter().flatten().min_by_key(|(cost, _)| *cost)
@@ -256,7 +243,7 @@ impl<'a> Trial<'a> {
                     }
                 }
                 Err(Safe::Until(ripe)) => {
-                    self.ripens = Some(self.ripens.map_or(ripe, |known| known.min(ripe)))
+                    self.ripens = Some(self.ripens.map_or(ripe, |known| known.min(ripe)));
                 }
                 Err(Safe::Always) => {}
             }
@@ -284,9 +271,8 @@ impl<'a> Trial<'a> {
         let mut lack = lack_of(self);
         for unit in units {
             let eases = |id: &AllocationId| {
-                state
-                    .allocation(*id)
-                    .is_some_and(|each| lack.is_eased_by(*id, each))
+                let member = state.allocation(*id);
+                member.is_some_and(|member| lack.is_eased_by(*id, member))
             };
             if unit.members.iter().any(eases) && self.may_take(&unit, &lack) {
                 self.take(unit);
@@ -337,9 +323,9 @@ impl<'a> Trial<'a> {
         for (rival, accepted) in &self.rivals {
             if accepted.contains(node) && rival.node != Some(node) {
                 let more = rivals_take.plus(rival.request());
-                if more.copies_in(|resource| overlay.room(self.state, &rival.shape, node, resource))
-                    > 0
-                {
+                let room =
+                    |resource: &Resource| overlay.room(self.state, &rival.shape, node, resource);
+                if more.copies_in(room) > 0 {
                     rivals_take = more;
                 }
             }
@@ -349,11 +335,10 @@ impl<'a> Trial<'a> {
             *amount > room.saturating_sub(rivals_take.get(resource))
         });
         let clashes = clashes_on(self.state, shape, node).map(|(id, _)| id);
+        let staying = clashes.filter(|id| !self.gone.allocations().contains(id));
         Lack {
             resources: short.map(|(resource, _)| resource.clone()).collect(),
-            clashes: clashes
-                .filter(|id| !self.gone.allocations().contains(id))
-                .collect(),
+            clashes: staying.collect(),
         }
     }
 
@@ -382,9 +367,8 @@ impl Chooser for Trial<'_> {
         let mut options: Vec<(Cost, NodeId, Vec<Unit>)> = Vec::new();
         // A node that cannot be cleared for this pod cannot be for a later one, so it leaves the list.
         nodes.retain(|&node| {
-            let is_free = options
-                .last()
-                .is_some_and(|(cost, ..)| *cost == Cost::default());
+            let last = options.last();
+            let is_free = last.is_some_and(|(cost, ..)| *cost == Cost::default());
             if is_free || options.len() >= NODES_COMPARED || !choice.allowed.contains(node) {
                 return true;
             }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::{
     Map,
     nodes::PartitionId,
-    scheduler::state::{Allocation, AllocationId, PodId, State},
+    scheduler::state::{Allocation, AllocationId, Pod, PodId, State},
     time::Time,
 };
 
@@ -45,7 +45,7 @@ impl Unit {
         let allocation = state.allocation(id).ok_or(Safe::Always)?;
         let pod = allocation.pod.and_then(|pod| state.pod(pod));
         if allocation.terminating {
-            let overdue_at = pod.and_then(crate::scheduler::state::Pod::overdue_at);
+            let overdue_at = pod.and_then(Pod::overdue_at);
             if overdue_at.is_some_and(|overdue| overdue <= state.now()) {
                 return Err(Safe::Always);
             }
@@ -61,22 +61,16 @@ impl Unit {
         let is_native = queue.may_use(&state.nodes().partitions[partition].name);
         let min_run_time = queue.min_run_time();
 
-        let mut members = vec![id];
-        members.extend(
-            companions(state, allocation)
-                .into_iter()
-                .filter(|other| *other != id),
-        );
+        let mut members = companions(state, allocation);
+        members.retain(|other| *other != id);
+        members.insert(0, id);
         let mut cost = Cost::default();
         let mut ripe_at = Time::default();
-        for member in members
-            .iter()
-            .filter_map(|member| state.allocation(*member))
-        {
-            let spared_until = member.pod.and_then(|pod| spared.get(&pod)).copied();
-            ripe_at = ripe_at
-                .max(member.since + min_run_time)
-                .max(spared_until.unwrap_or_default());
+        for member in members.iter().filter_map(|id| state.allocation(*id)) {
+            ripe_at = ripe_at.max(member.since + min_run_time);
+            if let Some(spared_until) = member.pod.and_then(|pod| spared.get(&pod)) {
+                ripe_at = ripe_at.max(*spared_until);
+            }
             cost = cost.and(Cost::of(state, member, is_native));
         }
         if ripe_at > state.now() {
@@ -90,29 +84,22 @@ impl Unit {
 fn companions(state: &State, allocation: &Allocation) -> Vec<AllocationId> {
     let Some(pod) = allocation.pod.and_then(|pod| state.pod(pod)) else {
         // An ask is never shrunk below its minimum.
-        let ask = allocation
-            .slot
-            .as_ref()
-            .and_then(|slot| state.ask(slot.ask));
-        let too_small = ask.filter(|ask| ask.granted() <= ask.info.min_count);
-        return too_small
-            .iter()
-            .flat_map(|ask| &ask.empty)
-            .copied()
-            .collect();
+        let slot = allocation.slot.as_ref();
+        return match slot.and_then(|slot| state.ask(slot.ask)) {
+            Some(ask) if ask.granted() <= ask.info.min_count => ask.empty.iter().copied().collect(),
+            _ => Vec::new(),
+        };
     };
     let mut companions = Vec::new();
-    if let Some(app) = pod
-        .app
-        .and_then(|app| state.app(app))
-        .filter(|_| pod.is_driver())
+    if pod.is_driver()
+        && let Some(app) = pod.app.and_then(|app| state.app(app))
     {
         companions.extend(state.allocations_of(app.pods()));
         companions.extend(state.empty_slots_of(app));
     } else if let Some(gang) = state.gang_of(pod) {
         companions.extend(state.allocations_of(gang.running.iter().copied()));
     }
-    companions.retain(|id| state.allocation(*id).is_some_and(|each| !each.terminating));
+    companions.retain(|id| state.is_staying(*id));
     companions
 }
 
@@ -129,9 +116,8 @@ impl Cost {
     }
 
     fn of(state: &State, allocation: &Allocation, is_native: bool) -> Cost {
-        let tenancy = allocation
-            .pod
-            .and_then(|pod| state.pod(pod)?.info.tenancy());
+        let pod = allocation.pod.and_then(|pod| state.pod(pod));
+        let tenancy = pod.and_then(|pod| pod.info.tenancy());
         Cost {
             drivers: allocation.is_driver().into(),
             protected: tenancy.is_some_and(|tenancy| tenancy.protected).into(),

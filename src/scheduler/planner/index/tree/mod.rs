@@ -75,14 +75,11 @@ impl Tree {
 
     /// A new class must get a line at once.
     pub fn class_for(&mut self, pod_sets: &PodSets, traits: Traits) -> ClassId {
-        let new_class = || {
-            self.classes
-                .insert((Arc::new(Class::new(pod_sets.clone(), traits)), 0))
-        };
-        *self
-            .class_ids
-            .entry((pod_sets.clone(), traits))
-            .or_insert_with(new_class)
+        let entry = self.class_ids.entry((pod_sets.clone(), traits));
+        *entry.or_insert_with(|| {
+            let class = Arc::new(Class::new(pod_sets.clone(), traits));
+            self.classes.insert((class, 0))
+        })
     }
 
     pub fn count_line(&mut self, id: ClassId, sign: Sign) {
@@ -122,11 +119,8 @@ impl Tree {
         partition: PartitionId,
         position: &Position,
     ) {
-        if let Some((_, class)) = self
-            .level_mut(state, queue, partition)
-            .lines
-            .remove(position)
-        {
+        let level = self.level_mut(state, queue, partition);
+        if let Some((_, class)) = level.lines.remove(position) {
             self.offer(state, queue, partition, class, Sign::Minus);
         }
     }
@@ -144,10 +138,8 @@ impl Tree {
 
     /// Moves a queue to its right place among its parent's children.
     pub fn reposition(&mut self, state: &State, queue: QueueId, partition: PartitionId) {
-        let Some((level, parent)) = self
-            .level(queue, partition)
-            .zip(state.usages()[queue].parent())
-        else {
+        let parent = state.usages()[queue].parent();
+        let Some((level, parent)) = self.level(queue, partition).zip(parent) else {
             return;
         };
         let mut needs = SmallVec::new();
@@ -161,10 +153,8 @@ impl Tree {
         if needs == level.needs {
             return;
         }
-        let before = std::mem::replace(
-            &mut self.level_mut(state, queue, partition).needs,
-            needs.clone(),
-        );
+        let level = self.level_mut(state, queue, partition);
+        let before = std::mem::replace(&mut level.needs, needs.clone());
         let siblings = &mut self.level_mut(state, parent, partition).children;
         for need in &before {
             siblings.remove(need);
@@ -232,11 +222,8 @@ impl Tree {
         classes: Vec<ClassKey>,
     ) {
         for class in classes {
-            if self
-                .level_mut(state, queue, partition)
-                .inadmissible
-                .remove(class)
-            {
+            let level = self.level_mut(state, queue, partition);
+            if level.inadmissible.remove(class) {
                 self.set_active(state, queue, partition, class, Sign::Plus);
             }
         }
@@ -249,10 +236,8 @@ impl Tree {
         partition: PartitionId,
         condition: &Wake,
     ) {
-        let classes = self
-            .inadmissible(queue, partition)
-            .awaiting(condition)
-            .collect();
+        let inadmissible = self.inadmissible(queue, partition);
+        let classes = inadmissible.awaiting(condition).collect();
         self.activate(state, queue, partition, classes);
     }
 
@@ -275,10 +260,8 @@ impl Tree {
                 .map_or(u64::MAX, |room| room.amount)
         };
         let inadmissible = self.inadmissible(queue, partition);
-        let classes = inadmissible
-            .lacking_within(Shortage::Headroom, headroom)
-            .collect();
-        self.activate(state, queue, partition, classes);
+        let classes = inadmissible.lacking_within(Shortage::Headroom, headroom);
+        self.activate(state, queue, partition, classes.collect());
 
         let usage = &state.usages()[queue];
         let most_apps = usage.queue.spec.apps.max_running;

@@ -52,13 +52,8 @@ impl Tree {
         partition: PartitionId,
         wanted: &impl Fn(ClassKey) -> bool,
     ) -> Option<ClassKey> {
-        self.search_under(
-            state,
-            state.usages().root(),
-            partition,
-            wanted,
-            &mut Path::new(),
-        )
+        let root = state.usages().root();
+        self.search_under(state, root, partition, wanted, &mut Path::new())
     }
 
     /// The first line under `queue`, in fair order, that has one of `classes`.
@@ -81,14 +76,7 @@ impl Tree {
             }
             (queue, _) = self.children(state, level, partition).find(|(_, step)| {
                 path.push(*step);
-                let fewest = path
-                    .iter()
-                    .map(|step| step.active)
-                    .min_by_key(|active| active.len());
-                let is_viable = fewest
-                    .into_iter()
-                    .flatten()
-                    .any(|class| self.passes(*class, &path));
+                let is_viable = self.any_passes(&path);
                 if !is_viable {
                     path.pop();
                 }
@@ -107,16 +95,18 @@ impl Tree {
     ) -> Option<ClassKey> {
         let level = self.level(queue, partition)?;
         let mut own = level.lines.values().map(|(_, class)| *class);
-        own.find(|class| wanted(*class) && self.passes(*class, path))
-            .or_else(|| {
-                self.children(state, level, partition)
-                    .find_map(|(child, step)| {
-                        path.push(step);
-                        let found = self.search_under(state, child, partition, wanted, path);
-                        path.pop();
-                        found
-                    })
-            })
+        if let Some(class) = own.find(|class| wanted(*class) && self.passes(*class, path)) {
+            return Some(class);
+        }
+        for (child, step) in self.children(state, level, partition) {
+            path.push(step);
+            let found = self.search_under(state, child, partition, wanted, path);
+            path.pop();
+            if found.is_some() {
+                return found;
+            }
+        }
+        None
     }
 
     /// In the order in which they are served.
@@ -136,11 +126,20 @@ impl Tree {
         })
     }
 
+    /// Only the classes of the step that has the fewest need to be tried.
+    fn any_passes(&self, path: &[Step]) -> bool {
+        let steps = path.iter().map(|step| step.active);
+        let fewest = steps.min_by_key(|active| active.len());
+        let mut classes = fewest.into_iter().flatten();
+        classes.any(|class| self.passes(*class, path))
+    }
+
     fn passes(&self, class: ClassKey, path: &[Step]) -> bool {
-        path.iter().all(|step| step.active.contains(&class)) && {
-            let charge = &self.class(class.class).charge;
-            let mut guarantees = path.iter().filter_map(|step| step.guarantee);
-            guarantees.all(|guarantee| covers(guarantee, charge))
+        if !path.iter().all(|step| step.active.contains(&class)) {
+            return false;
         }
+        let charge = &self.class(class.class).charge;
+        let mut guarantees = path.iter().filter_map(|step| step.guarantee);
+        guarantees.all(|guarantee| covers(guarantee, charge))
     }
 }

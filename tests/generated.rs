@@ -3,7 +3,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
 
-use std::{fs, path::Path};
+use std::{fmt::Write, fs, path::Path};
 
 use yarnq::{
     api::{schema, yaml},
@@ -61,4 +61,33 @@ async fn the_crds_and_the_plain_manifests_are_current() {
         text.extend(["---\n", &yaml::write(&object).unwrap()]);
     }
     assert_current("deploy/yarnq.yaml", &text);
+}
+
+/// A week on a busy cluster of 64 GPUs, with many small jobs and a few gangs.
+#[test]
+fn the_example_trace_is_current() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut text = "submit,duration,run_time,queue,user,pods,cpu,nvidia.com/gpu\n".to_owned();
+    let mut submit = 0;
+    for _ in 0..500 {
+        submit += random.u32(..2400);
+        let duration = random.u32(300..600) << random.u32(..8);
+        let run_time = duration * random.u32(1..4);
+        let queue = random
+            .choice(["research", "research", "product", "students"])
+            .unwrap();
+        let user = random.u8(1..5);
+        let (pods, gpus) = match random.u8(..20) {
+            0..9 => (1, 1),
+            9..12 => (1, 2),
+            12..15 => (1, 4),
+            15..18 => (1, 8),
+            18 => (2, 8),
+            _ => (4, 8),
+        };
+        let cpus = 8 * gpus;
+        let times = format!("{submit},{duration},{run_time}");
+        writeln!(text, "{times},{queue},{queue}-{user},{pods},{cpus},{gpus}").unwrap();
+    }
+    assert_current("examples/trace.csv", &text);
 }

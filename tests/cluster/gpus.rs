@@ -9,14 +9,9 @@ scenarios![
     k15_a_pool_at_zero_takes_only_what_the_queue_has_room_for,
     two_gangs_run_whole_under_a_stream_of_small_pods,
     a_gang_of_unlike_members_is_not_stranded_by_kube_scheduler,
-    unplaced_pods_are_reported_and_a_stranded_gang_gives_its_room_back,
     an_autoscaler_is_not_stopped_by_installing_yarnq,
     a_dra_pod_is_counted_held_and_run,
 ];
-
-fn is_unschedulable(pod: &Value) -> bool {
-    pod["status"]["conditions"][0]["reason"] == "Unschedulable"
-}
 
 fn k9_pods_that_need_no_gpu_run_past_those_that_wait_for_one(c: &mut Cluster) {
     c.nodes("n", "cpu=32 gpu=4", "");
@@ -167,34 +162,6 @@ fn a_gang_of_unlike_members_is_not_stranded_by_kube_scheduler(c: &mut Cluster) {
     c.start_pod(&member("replacement", "cpu=1"));
 }
 
-fn unplaced_pods_are_reported_and_a_stranded_gang_gives_its_room_back(c: &mut Cluster) {
-    c.nodes("n", "cpu=4", "");
-    c.queues(&[
-        ("root", "cluster: {unplacedTimeout: 2s}"),
-        ("root.a", "maxCapacity: {cpu: 8}"),
-    ]);
-    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
-                 [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {yarnq.io/app: g}}}]}}";
-    c.apply(
-        pod("member", "a", "cpu=2")
-            .gang("g", 2)
-            .spec(apart)
-            .times(2),
-    );
-    c.await_events("GangStranded", 2);
-    c.status("root.a", "used", json!({}));
-
-    c.apply(
-        pod("lost", "a", "cpu=2")
-            .spec("volumes: [{name: data, persistentVolumeClaim: {claimName: missing}}]"),
-    );
-    c.await_events("Unplaced", 1);
-    assert_has(&c.yarnq("why lost"), &["Unplaced: ", "missing"]);
-    c.status("root.a", "used/cpu", "2");
-    c.queues(&[("root.b", "")]);
-    c.start_pod(&pod("whole-node", "b", "cpu=4"));
-}
-
 fn an_autoscaler_is_not_stopped_by_installing_yarnq(c: &mut Cluster) {
     c.nodes("n", "cpu=4", "");
     c.queues(&[("root.a", "maxCapacity: {gpu: 8}")]);
@@ -210,11 +177,7 @@ fn an_autoscaler_is_not_stopped_by_installing_yarnq(c: &mut Cluster) {
 }
 
 fn a_dra_pod_is_counted_held_and_run(c: &mut Cluster) {
-    let object = |kind: &str, name: &str, spec: &str| {
-        format!(
-            "---\n{{apiVersion: resource.k8s.io/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n"
-        )
-    };
+    let object = device_object;
     let template = |name, amount| {
         let request =
             format!("{{name: gpus, exactly: {{deviceClassName: gpu.example.com, {amount}}}}}");

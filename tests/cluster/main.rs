@@ -35,10 +35,13 @@ mod gpus;
 mod identity;
 mod operations;
 mod peers;
+mod placement;
 mod preemption;
 mod queues;
 mod replicas;
+mod steering;
 mod tenants;
+mod unbound;
 
 fn main() -> std::process::ExitCode {
     let mut arguments = Arguments::from_args();
@@ -54,6 +57,9 @@ fn main() -> std::process::ExitCode {
         tenants::ALL,
         identity::ALL,
         gpus::ALL,
+        placement::ALL,
+        unbound::ALL,
+        steering::ALL,
         preemption::ALL,
         commands::ALL,
         peers::ALL,
@@ -68,9 +74,9 @@ fn main() -> std::process::ExitCode {
             used.iter_mut().for_each(Cluster::reset);
             let mut cluster = used.unwrap_or_else(Cluster::start);
             scenario(&mut cluster);
-            idle.lock()
-                .unwrap()
-                .extend((!cluster.spent).then_some(cluster));
+            if !cluster.spent {
+                idle.lock().unwrap().push(cluster);
+            }
             Ok(())
         })
         .with_ignored_flag(name.contains("::peers::"))

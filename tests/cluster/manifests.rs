@@ -8,6 +8,9 @@ use yarnq::sandbox::Port;
 /// In CEL.
 pub const BY_OPERATOR: &str = "request.userInfo.username.endsWith(':yarnq')";
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const CLAIM_SIZE: &str = "accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}";
+
 pub fn expand(text: &str) -> String {
     format!(" {text}")
         .replace(" gpu=", " nvidia.com/gpu=")
@@ -19,10 +22,8 @@ pub fn expand(text: &str) -> String {
 
 /// One of our objects. `spec` is YAML without its outer braces.
 pub fn object(kind: &str, name: &str, spec: &str) -> String {
-    format!(
-        "---\n{{apiVersion: yarnq.io/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{}}}}}\n",
-        expand(spec)
-    )
+    let spec = format!("{{{}}}", expand(spec));
+    any_object("yarnq.io/v1alpha1", kind, name, &spec)
 }
 
 /// `size` is such as `cpu=2 gpu=1`.
@@ -32,6 +33,41 @@ pub fn ask(name: &str, queue: &str, size: &str, more: &str) -> String {
         name,
         &format!("queue: {queue}, resources: {}, {more}", pairs(size)),
     )
+}
+
+/// A PersistentVolumeClaim in `default`. `class` may be empty.
+pub fn claim(name: &str, class: &str) -> String {
+    let spec = format!("{{storageClassName: '{class}', {CLAIM_SIZE}}}");
+    any_object("v1", "PersistentVolumeClaim", name, &spec)
+}
+
+/// A PersistentVolume for the claim of the same name, which only nodes with this `zone` label reach.
+pub fn volume(name: &str, zone: &str) -> String {
+    let term = format!("{{matchExpressions: [{{key: zone, operator: In, values: [{zone}]}}]}}");
+    let spec = format!(
+        "{{storageClassName: '', accessModes: [ReadWriteMany], capacity: {{storage: 1Gi}}, \
+         local: {{path: /data}}, claimRef: {{namespace: default, name: {name}}}, \
+         nodeAffinity: {{required: {{nodeSelectorTerms: [{term}]}}}}}}"
+    );
+    any_object("v1", "PersistentVolume", name, &spec)
+}
+
+pub fn device_object(kind: &str, name: &str, spec: &str) -> String {
+    any_object("resource.k8s.io/v1", kind, name, spec)
+}
+
+pub fn priority_class(name: &str, value: i32) -> Value {
+    json!({
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": value,
+    })
+}
+
+fn any_object(version: &str, kind: &str, name: &str, spec: &str) -> String {
+    let metadata = format!("{{name: {name}}}");
+    format!("---\n{{apiVersion: {version}, kind: {kind}, metadata: {metadata}, spec: {spec}}}\n")
 }
 
 fn pairs(text: &str) -> Value {
@@ -106,6 +142,29 @@ impl Pod {
     pub fn lasting(mut self, seconds: f32) -> Self {
         self.0["spec"]["containers"][0]["command"] = json!(["sleep", seconds.to_string()]);
         self
+    }
+
+    pub fn mounting(self, claim: &str) -> Self {
+        self.spec(&format!(
+            "volumes: [{{name: data, persistentVolumeClaim: {{claimName: {claim}}}}}]"
+        ))
+    }
+
+    /// `kind` is `podAffinity` or `podAntiAffinity`, and `label` is such as `role: leader`.
+    pub fn keeping(self, kind: &str, label: &str, topology: &str) -> Self {
+        let term =
+            format!("{{topologyKey: {topology}, labelSelector: {{matchLabels: {{{label}}}}}}}");
+        self.spec(&format!(
+            "affinity: {{{kind}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
+        ))
+    }
+
+    /// A Job of the same name that runs so many of this at once.
+    pub fn job_of(&self, pods: usize) -> Pod {
+        let mut job = self.within("Job");
+        job.0["spec"]["parallelism"] = pods.into();
+        job.0["spec"]["completions"] = pods.into();
+        job
     }
 
     /// It stays Terminating until it is deleted by force.

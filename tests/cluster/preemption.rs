@@ -163,7 +163,7 @@ fn observing_and_disruption_budgets_evict_nothing(c: &mut Cluster) {
 }
 
 fn a_priority_class_is_no_way_round_a_guarantee(c: &mut Cluster) {
-    c.apply("---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 1000}");
+    c.apply(priority_class("high", 1000));
     c.nodes("n1 n2", "cpu=4", "");
     c.queues(&[("root.a", ""), ("root.b", "")]);
     c.start_pod(&pod("guaranteed", "a", "cpu=4"));

@@ -22,7 +22,7 @@ pub fn second_replica(c: &mut Cluster) -> Operator {
     leader.flags.clone_from(&c.operator.flags);
     c.stop();
     block_on(leader.start(&c.plane)).unwrap();
-    until(|| expect(metric(&leader, "yarnq_leader") == 1, "it does not lead"));
+    until(|| expect(metric(&leader, "yarnq_leader")? == 1, "it does not lead"));
     c.restart();
     leader
 }

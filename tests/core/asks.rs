@@ -3,6 +3,7 @@
 use yarnq::{
     nodes::{Health, NodeSpec},
     scheduler::{Cause, Role},
+    simulate::Ending,
 };
 
 use crate::{fixtures::*, simulation::*};
@@ -200,4 +201,17 @@ fn partly_granted_asks_of_different_priorities_preempt_beside_a_protected_pod() 
     assert_eq!(slots(&simulation).empty, 3);
     assert!(simulation.is_bound(protected));
     assert_eq!(simulation.evicted(), []);
+}
+
+#[test]
+fn a_terminating_pod_keeps_its_slot_across_a_restart() {
+    let (mut simulation, _) = with_one_slot();
+    let pod = simulation.submit(&claimant());
+    simulation.run(1);
+    simulation.terminate(pod, Ending::Evicted);
+    simulation.restart();
+    simulation.run(1);
+    let replacement = simulation.pods().last().unwrap();
+    assert!(replacement.info.is_gated());
+    assert_eq!(simulation.used(), amounts("cpu=2"));
 }

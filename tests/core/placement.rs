@@ -3,6 +3,7 @@
 use yarnq::{
     nodes::{HOSTNAME, NodeSpec},
     scheduler::{Cause, Readiness, Relation, SpreadRule},
+    simulate::Ending,
 };
 
 use crate::{fixtures::*, simulation::*};
@@ -178,4 +179,30 @@ fn a_claim_that_pods_share_is_charged_once_for_as_long_as_any_of_them_runs() {
         simulation.step();
     }
     assert!(simulation.is_bound(rival));
+}
+
+#[test]
+fn no_room_is_reserved_for_a_gang_that_its_own_rule_keeps_off_every_node() {
+    let queues = [("root.a", "maxCapacity: {cpu: 6}")];
+    let mut simulation = Simulation::new(0, nodes(2, "cpu=8"), &queues);
+    simulation.submit(&job("root.a", "cpu=1"));
+    let member = job("root.a", "cpu=2").gang("g", 3).on_host_port(80);
+    simulation.submit_many(3, &member);
+    simulation.run(1);
+    let later = simulation.submit(&job("root.a", "cpu=1"));
+    simulation.run(1);
+    assert!(simulation.is_bound(later));
+}
+
+#[test]
+fn no_room_is_reserved_for_a_member_that_could_never_fit_beside_its_gang() {
+    let mut simulation = Simulation::new(0, nodes(2, "cpu=8"), &[("root.a", "")]);
+    let gang = simulation.submit_many(2, &job("root.a", "cpu=7").gang("g", 2));
+    simulation.run(1);
+    simulation.set_queue("root.a", "maxCapacity: {cpu: 12}");
+    simulation.terminate(gang[0], Ending::Evicted);
+    simulation.run(10);
+    let later = simulation.submit(&job("root.a", "cpu=1"));
+    simulation.run(1);
+    assert!(simulation.is_bound(later));
 }

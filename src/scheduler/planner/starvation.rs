@@ -218,6 +218,9 @@ fn reserve(
         Block::Ceiling(_) | Block::Nodes(_) if is_ruled_out(state, contender, &block) => {
             index.pass_over(state, wanted.line, *queue, contender.partition);
         }
+        Block::Ceiling(exceeded) if outgrows(state, contender, exceeded.queue) => {
+            index.pass_over(state, wanted.line, *queue, contender.partition);
+        }
         Block::Ceiling(exceeded) if exceeded.queue == *queue => {
             reservations.reserve(state, contender, *queue, wanted.resource);
         }
@@ -290,13 +293,22 @@ fn is_out_of_reach(state: &State, entry: &Entry) -> bool {
         let reachable = placement::ever_reachable(state, *partition, &class.pod_sets);
         !reservation.nodes().clone().without(&reachable).is_empty()
     };
-    let is_above_ceiling = reservation.queues.iter().any(|queue| {
-        class.charge.iter().any(|(resource, amount)| {
-            let limit = headroom::limit(state, *queue, *partition, resource, 0);
-            limit.is_some_and(|limit| limit.amount < amount)
-        })
-    });
-    has_lost_node || is_barred || is_above_ceiling
+    let mut queues = reservation.queues.iter();
+    has_lost_node || is_barred || queues.any(|queue| outgrows(state, &reservation.owner, *queue))
+}
+
+/// Whether the workload would be above the queue's ceiling even if all else ended. Pods that wait for it will not end.
+fn outgrows(state: &State, candidate: &Candidate, queue: QueueId) -> bool {
+    let mut needed = candidate.class.charge.clone();
+    if candidate.class.traits.unblocks
+        && let Some(app) = candidate.app.and_then(|app| state.app(app))
+    {
+        needed += &app.used;
+    }
+    needed.iter().any(|(resource, amount)| {
+        let limit = headroom::limit(state, queue, candidate.partition, resource, 0);
+        limit.is_some_and(|limit| limit.amount < amount)
+    })
 }
 
 /// Whether a preemptor has waited long enough for room that is not coming.

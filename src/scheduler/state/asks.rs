@@ -64,7 +64,7 @@ pub(super) struct AskIndex {
     by_name: Map<FullName, WorkloadId>,
     /// The waiting pods that name each ask, whether or not it exists.
     waiting: Map<FullName, BTreeSet<PodId>>,
-    /// The same for pods that are admitted and have no slot.
+    /// The same for pods that are charged and have no slot. One that is terminating still fills its slot.
     slotless: Map<FullName, BTreeSet<PodId>>,
     /// Asks of which such a pod may be able to take a slot.
     pub unmatched: BTreeSet<FullName>,
@@ -128,7 +128,7 @@ impl AskIndex {
         let name = (pod.info.namespace.clone(), name);
         if pod.is_waiting() {
             sign.enter_under(&mut self.waiting, &name, id);
-        } else if !has_slot && !pod.is_terminating() {
+        } else if !has_slot && !matches!(pod.state, PodState::Lost(_)) {
             sign.enter_under(&mut self.slotless, &name, id);
             self.unmatched.insert(name);
         }

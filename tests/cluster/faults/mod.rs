@@ -207,17 +207,17 @@ fn strike(
     node: u8,
     mut meanwhile: impl FnMut(&Cluster),
 ) {
-    let leads = |operator: &Operator| metric(operator, "yarnq_leader") == 1;
+    let leads = |operator: &Operator| metric(operator, "yarnq_leader").map(|leads| leads == 1);
     let first_leads = until(|| {
-        Some(leads(&c.operator))
-            .filter(|first| *first != leads(second))
-            .ok_or("no one leader".into())
+        let first_leads = leads(&c.operator)?;
+        expect(
+            first_leads != leads(second)?,
+            "there is not just one leader",
+        )?;
+        Ok(first_leads)
     });
-    let leader = if first_leads { &c.operator } else { &*second }
-        .process
-        .as_ref()
-        .map(Process::id)
-        .unwrap();
+    let leader = if first_leads { &c.operator } else { &*second };
+    let leader = leader.process.as_ref().map(Process::id).unwrap();
     match fault {
         Fault::KillLeader | Fault::StopLeader => {
             c.signal(
@@ -243,7 +243,7 @@ fn strike(
             meanwhile(c);
             until(|| {
                 expect(
-                    leads(if first_leads { second } else { &c.operator }),
+                    leads(if first_leads { second } else { &c.operator })?,
                     "nobody has taken over",
                 )
             });
@@ -279,8 +279,10 @@ fn strike(
             } else {
                 dead_webhook(&port)
             };
-            let failures =
-                || [&c.operator, &*second].map(|each| metric(each, "yarnq_write_failures_total"));
+            let failures = || {
+                [&c.operator, &*second]
+                    .map(|each| metric(each, "yarnq_write_failures_total").unwrap())
+            };
             let before = failures().iter().sum::<u64>();
             c.apply(&obstacle);
             until(|| {

@@ -1,20 +1,19 @@
 //! A real control plane with the chart and the operator, driven as people drive it: through kubectl and yarnq.
 
-use std::{
-    path::Path,
-    sync::LazyLock,
-    time::{Duration, Instant},
-};
+mod reading;
+mod waiting;
 
-use serde_json::{Value, json};
+use std::{path::Path, sync::LazyLock};
+
+pub use reading::*;
+use serde_json::json;
 use tokio::{process::Command, runtime::Runtime, task::AbortHandle};
+pub use waiting::*;
 use yarnq::sandbox::{ControlPlane, Error, NAMESPACE, Operator, Parts, Programs, nodes};
 
 use crate::manifests::{Pod, expand};
 
 pub const YARNQ: &str = env!("CARGO_BIN_EXE_yarnq");
-/// Generous, since a loaded machine is slow.
-const PATIENCE: Duration = Duration::from_mins(3);
 /// alice, bob and carol have the stock role `edit` in the namespaces; nobody has no rights at all.
 const USERS: [(&str, &str); 4] = [
     ("alice", "eng"),
@@ -43,27 +42,6 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     }
 }
 
-/// Asks `probe` until it succeeds, and fails with its last complaint.
-#[track_caller]
-pub fn until<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
-    let started = Instant::now();
-    loop {
-        match probe() {
-            Ok(answer) => return answer,
-            Err(complaint) => assert!(started.elapsed() < PATIENCE, "gave up waiting: {complaint}"),
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
-
-pub fn expect(holds: bool, complaint: impl ToString) -> Result<(), String> {
-    if holds {
-        Ok(())
-    } else {
-        Err(complaint.to_string())
-    }
-}
-
 /// Namespace `default` is managed; in `plain`, only labelled pods are.
 pub struct Cluster {
     pub operator: Operator,
@@ -85,10 +63,8 @@ impl Cluster {
             ControlPlane::start(Programs::from_environment().await?, parts).await
         })
         .unwrap();
-        let (operator, kubelets) = (
-            Operator::new(Path::new(YARNQ)).unwrap(),
-            spawn(nodes::run_kubelets(plane.client.clone())),
-        );
+        let operator = Operator::new(Path::new(YARNQ)).unwrap();
+        let kubelets = spawn(nodes::run_kubelets(plane.client.clone()));
         let mut cluster = Cluster {
             operator,
             plane,
@@ -118,8 +94,18 @@ impl Cluster {
             "delete {now} queues,resourcetypes,nodes,resourceslices,deviceclasses"
         ));
         until(|| {
-            self.kubectl(&format!("delete {now} -A replicasets,pods,resourceclaims"));
-            expect(self.list("/api/v1/pods").is_empty(), "pods are left")
+            self.kubectl(&format!(
+                "delete {now} -A replicasets,pods,resourceclaims,pvc,pv"
+            ));
+            expect(self.list("/api/v1/pods").is_empty(), "pods are left")?;
+            expect(
+                self.list("/api/v1/persistentvolumeclaims").is_empty(),
+                "claims are left",
+            )?;
+            expect(
+                self.list("/api/v1/persistentvolumes").is_empty(),
+                "volumes are left",
+            )
         });
         for namespace in ["default", "plain"] {
             self.kubectl(&format!(
@@ -232,98 +218,11 @@ impl Cluster {
             );
             self.apply(self.kubectl(&binding));
         }
-        let (token, user) = (
-            self.kubectl(&format!("create token {name} -n {namespace} {token_flags}")),
-            format!("{name}-{}", fastrand::u64(..)),
-        );
+        let token = self.kubectl(&format!("create token {name} -n {namespace} {token_flags}"));
+        let user = format!("{name}-{}", fastrand::u64(..));
         self.plane.kubeconfig_with(&user, &token).unwrap();
         until(|| self.kubectl_as(&user, "auth can-i create pods -n plain", ""));
         user
-    }
-
-    /// Null if there is nothing at `path`.
-    pub fn get(&self, path: &str) -> Value {
-        block_on(
-            self.plane
-                .client
-                .request(http::Request::get(path).body(Vec::new()).unwrap()),
-        )
-        .unwrap_or_default()
-    }
-
-    pub fn list(&self, path: &str) -> Vec<Value> {
-        self.get(path)["items"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    /// `name` is `NAME`, in `default`, or `NAMESPACE/NAME`.
-    pub fn pod(&self, name: &str) -> Value {
-        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
-        self.get(&format!("/api/v1/namespaces/{namespace}/pods/{name}"))
-    }
-
-    pub fn mark(&self, pod: &str, key: &str) -> Value {
-        self.pod(pod)["metadata"]["annotations"][format!("yarnq.io/{key}")].clone()
-    }
-
-    /// The names of the pods in `default` that start with `prefix` and that `pick` picks.
-    pub fn pods(&self, prefix: &str, pick: impl Fn(&Value) -> bool) -> Vec<String> {
-        let pods = self
-            .list("/api/v1/namespaces/default/pods")
-            .into_iter()
-            .filter(pick);
-        pods.map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
-            .filter(|name| name.starts_with(prefix))
-            .collect()
-    }
-
-    /// Waits until exactly `count` are picked, and returns them.
-    #[track_caller]
-    pub fn counts(&self, prefix: &str, pick: fn(&Value) -> bool, count: usize) -> Vec<String> {
-        until(|| {
-            let pods = self.pods(prefix, pick);
-            expect(pods.len() == count, format!("{pods:?} are not {count}")).map(|()| pods)
-        })
-    }
-
-    /// Waits until `pointer` in the object at `path` is `expected`.
-    #[track_caller]
-    pub fn shows(&self, path: &str, pointer: &str, expected: impl Into<Value>) {
-        let expected = expected.into();
-        until(|| {
-            let object = self.get(path);
-            expect(
-                *object.pointer(pointer).unwrap_or(&Value::Null) == expected,
-                format!("{pointer} is not {expected} in {}", object["status"]),
-            )
-        });
-    }
-
-    /// `field` is such as `used/gpu`.
-    #[track_caller]
-    pub fn status(&self, queue: &str, field: &str, expected: impl Into<Value>) {
-        let pointer = format!("/status/{}", field.replace("/gpu", "/nvidia.com~1gpu"));
-        self.shows(
-            &format!("/apis/yarnq.io/v1alpha1/queues/{queue}"),
-            &pointer,
-            expected,
-        );
-    }
-
-    #[track_caller]
-    pub fn ask_status(&self, ask: &str, field: &str, expected: impl Into<Value>) {
-        self.shows(
-            &format!("/apis/yarnq.io/v1alpha1/namespaces/default/containerasks/{ask}"),
-            &format!("/status/{field}"),
-            expected,
-        );
-    }
-
-    /// The sum of the operator's series that start with `prefix`.
-    pub fn metric(&self, prefix: &str) -> u64 {
-        metric(&self.operator, prefix)
     }
 
     /// Adds nodes, and returns when the operator knows of them.
@@ -334,7 +233,7 @@ impl Cluster {
         let count = self.list("/api/v1/nodes").len() as u64;
         until(|| {
             expect(
-                self.operator.process.is_none() || self.metric("yarnq_nodes{") >= count,
+                self.operator.process.is_none() || metric(&self.operator, "yarnq_nodes{")? >= count,
                 "the operator lacks a node",
             )
         });
@@ -386,68 +285,8 @@ impl Cluster {
     }
 
     #[track_caller]
-    pub fn runs(&self, name: &str) -> String {
-        until(|| {
-            let pod = self.pod(name);
-            expect(is_running(&pod), format!("{name} does not run"))
-                .map(|()| pod["spec"]["nodeName"].as_str().unwrap().into())
-        })
-    }
-
-    /// Waits for the pod to say that it waits for `cause`, checks that `yarnq why` agrees, and returns what that says.
-    #[track_caller]
-    pub fn waits(&self, name: &str, cause: &str) -> String {
-        until(|| {
-            let note = self.mark(name, "waiting");
-            expect(
-                note.as_str()
-                    .is_some_and(|note| note.starts_with(&format!("{cause}: "))),
-                format!("{name} says {note}"),
-            )
-        });
-        let why = self.yarnq(&format!("why {name}"));
-        assert_has(&why, &[&format!("\n{cause}: ")]);
-        assert!(is_gated(&self.pod(name)));
-        why
-    }
-
-    #[track_caller]
-    pub fn is_gone(&self, name: &str) {
-        until(|| expect(self.pod(name).is_null(), format!("{name} is still there")));
-    }
-
-    #[track_caller]
     pub fn refuses(&self, manifest: impl ToString, parts: &[&str]) {
         assert_has(&self.apply_as("admin", manifest).unwrap_err(), parts);
-    }
-
-    /// Each Event of ours with `reason`, as `POD: MESSAGE`.
-    pub fn events(&self, reason: &str) -> Vec<String> {
-        let events = self.list(&format!(
-            "/api/v1/events?fieldSelector=reason={reason},source=yarnq"
-        ));
-        events
-            .iter()
-            .map(|event| {
-                format!(
-                    "{}: {}",
-                    event["involvedObject"]["name"].as_str().unwrap(),
-                    event["message"].as_str().unwrap()
-                )
-            })
-            .collect()
-    }
-
-    #[track_caller]
-    pub fn await_events(&self, reason: &str, count: usize) -> Vec<String> {
-        until(|| {
-            let events = self.events(reason);
-            expect(
-                events.len() == count,
-                format!("{events:?} are not {count} of {reason}"),
-            )
-            .map(|()| events)
-        })
     }
 }
 
@@ -475,27 +314,4 @@ impl Drop for Cluster {
             );
         }
     }
-}
-
-pub fn metric(operator: &Operator, prefix: &str) -> u64 {
-    let text = operator.get("/metrics").unwrap_or_default();
-    let values = text
-        .lines()
-        .filter(|line| line.starts_with(prefix))
-        .filter_map(|line| line.rsplit(' ').next());
-    values
-        .map(|value| value.trim_end_matches(".0").parse::<u64>().unwrap())
-        .sum()
-}
-
-pub fn is_gated(pod: &Value) -> bool {
-    pod["spec"]["schedulingGates"].is_array()
-}
-
-pub fn is_running(pod: &Value) -> bool {
-    pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
-}
-
-pub fn has_succeeded(pod: &Value) -> bool {
-    pod["status"]["phase"] == "Succeeded"
 }

@@ -121,12 +121,17 @@ fn no_queue_passes_its_ceiling_and_no_more_is_released_than_the_nodes_hold() {
             edits: false,
             ..Features::random(seed)
         };
+        let mut is_off_plan = features.contrary_bindings;
         play(&mut World::new(seed, features), |simulation| {
             let sizes = ["", "x"].map(|name| (name, size_of_partition(simulation.store(), name)));
             let all_nodes = sizes[0].1.plus(&sizes[1].1);
             let mut released = simulation.held(|_| true);
-            // When a pod lands off its plan, another may be left with no room.
-            if features.contrary_bindings {
+            // When a pod lands off its plan, as a hard spread may make it, another may be left with no room.
+            is_off_plan |= simulation.pods().any(|pod| {
+                let nodes = pod.assumed.as_ref().zip(pod.info.nominated.as_ref());
+                nodes.is_some_and(|(assumed, nominated)| assumed != nominated)
+            });
+            if is_off_plan {
                 for pod in simulation.pods().filter(|pod| !pod.info.is_gated()) {
                     if pod.assumed.is_none() {
                         released -= &pod.info.demand.request;

@@ -200,6 +200,20 @@ impl World {
         for (name, spec) in &self.queues {
             self.simulation.set_queue(name, spec);
         }
+        // Half of a gang that has come to be too large for its queue would wait for the rest for ever.
+        let simulation = &self.simulation;
+        let is_too_large = |pod: &&Pod| {
+            let tenancy = tenancy(pod);
+            let request = Request {
+                copies: tenancy.gang.as_ref().map_or(1, |gang| gang.size),
+                ..Request::new("elsewhere", tenancy, &pod.template.info.demand)
+            };
+            request.copies > 1 && simulation.core.could_ever_run(&request).is_err()
+        };
+        let too_large = simulation.pods().filter(is_too_large);
+        for uid in Vec::from_iter(too_large.map(|pod| pod.info.uid)) {
+            self.simulation.end(uid);
+        }
     }
 
     /// Prints what is new in the cluster, so that a case that fails can be followed.

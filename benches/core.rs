@@ -144,8 +144,9 @@ impl Cluster {
         }
     }
 
-    /// Lets the core decide, and reports each write as landed, each released pod as bound and each victim as gone.
-    /// Nominations, and passes that release nothing, are part of what a release costs.
+    /// Lets the core decide, and reports each write as landed, each released pod as bound and each
+    /// victim as gone. Nominations, and passes that release nothing, are part of what a release
+    /// costs.
     fn release(&mut self) {
         loop {
             let decisions = self.spend(RELEASE, |core| core.advance(usize::MAX));

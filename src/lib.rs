@@ -1,5 +1,5 @@
-//! YARN's queues for Kubernetes. Each module imports only from those listed before it; down to [`scheduler`] there is
-//! no client, runtime or clock.
+//! YARN's queues for Kubernetes. Each module imports only from those listed before it; down to
+//! [`scheduler`] there is no client, runtime or clock.
 
 pub mod time;
 

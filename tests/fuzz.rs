@@ -1,4 +1,5 @@
-//! Seeded fuzzing of the quantity parser and of the webhooks' handlers. `YARNQ_FUZZ` multiplies the number of cases.
+//! Seeded fuzzing of the quantity parser and of the webhooks' handlers. `YARNQ_FUZZ` multiplies the
+//! number of cases.
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
 
@@ -42,7 +43,8 @@ fn any_text_is_a_quantity_or_an_error_and_an_amount_reads_back_as_it_was_spelled
         "é",
         "%",
     ];
-    let (mut random, mut parsed) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut parsed = 0;
     for _ in 0..cases(500_000) {
         let text: String = (0..random.usize(..9))
             .map(|_| random.choice(pieces).unwrap())
@@ -116,9 +118,9 @@ fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
                 .unwrap()
                 .clone();
             if random.u8(..8) == 0 {
-                drop(fields.remove(&key))
+                drop(fields.remove(&key));
             } else {
-                mutate(&mut fields[&key], random)
+                mutate(&mut fields[&key], random);
             }
         }
         Value::Array(items) if !items.is_empty() && random.u8(..20) > 0 => {
@@ -174,10 +176,12 @@ fn model() -> Model {
     model
 }
 
-/// Time is paused, so that a handler's waits cost nothing. Its lookups go to a closed port, and fail.
+/// Time is paused, so that a handler's waits cost nothing. Its lookups go to a closed port, and
+/// fail.
 #[tokio::test(start_paused = true)]
 async fn any_review_gets_an_answer_or_an_error_and_any_pod_leaves_the_books_exact() {
-    let (closed, mirror) = (Port::reserve().unwrap(), Mirror::new(model()));
+    let closed = Port::reserve().unwrap();
+    let mirror = Mirror::new(model());
     let client =
         Client::try_from(Config::new(format!("http://{closed}").parse().unwrap())).unwrap();
     let webhooks = Webhooks::new(
@@ -187,7 +191,8 @@ async fn any_review_gets_an_answer_or_an_error_and_any_pod_leaves_the_books_exac
         Box::new(|_, _, _| ()),
         tokio::sync::mpsc::channel(1).0,
     );
-    let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut outcomes = [0; 2];
     for _ in 0..cases(20_000) {
         let (hook, _) = random.choice(Hook::ALL).unwrap();
         let object = match hook {

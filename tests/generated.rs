@@ -1,5 +1,5 @@
-//! Files that are generated and committed must match their sources. `YARNQ_UPDATE=1 cargo test --test generated`
-//! writes them anew.
+//! Files that are generated and committed must match their sources. `YARNQ_UPDATE=1 cargo test
+//! --test generated` writes them anew.
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
 

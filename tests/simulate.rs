@@ -105,7 +105,7 @@ fn the_figures_follow_their_definitions() {
     assert_eq!(overall["slowdown"], (1.0 + 1.9 + 19.0 + 1.8) / 4.0);
     assert_eq!(figures["usePercent"], 50.0);
     assert_eq!(figures["bySize"][0]["meanWaitMinutes"], 17.0);
-    assert_eq!(figures["byQueue"][0]["name"], "root.default");
+    assert_eq!(figures["byQueue"][0]["name"], "root");
 }
 
 #[test]

@@ -1,5 +1,5 @@
-//! Kueue with its pod integration and no client rate limit. `KUEUE_MANAGER` is its program and `KUEUE_SOURCE` its
-//! source tree.
+//! Kueue with its pod integration and no client rate limit. `KUEUE_MANAGER` is its program and
+//! `KUEUE_SOURCE` its source tree.
 
 use std::{env, fs, path::Path};
 
@@ -24,7 +24,8 @@ pub fn is_given() -> bool {
 pub async fn start(plane: &ControlPlane, room: usize) -> (Process, Port) {
     let port = Port::reserve().unwrap();
     install(plane, &port).await;
-    let (certificates, file) = (plane.path("kueue-certificates"), plane.path("kueue.json"));
+    let certificates = plane.path("kueue-certificates");
+    let file = plane.path("kueue.json");
     let configuration = json!({
         "apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "namespace": "kueue-system",
         "health": {"healthProbeBindAddress": "0"}, "metrics": {"bindAddress": "0"}, "leaderElection": {"leaderElect": false},

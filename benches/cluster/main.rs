@@ -1,5 +1,5 @@
-//! Benchmarks on a real API server, with no kube-scheduler. Name `rates` or `scale` to run only that.
-//! It reads `/proc`, so it needs Linux.
+//! Benchmarks on a real API server, with no kube-scheduler. Name `rates` or `scale` to run only
+//! that. It reads `/proc`, so it needs Linux.
 
 #![allow(
     clippy::unwrap_used,

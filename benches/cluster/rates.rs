@@ -30,11 +30,10 @@ struct Releases(
 
 impl Releases {
     fn watch(client: &Client) -> Self {
-        let (events, (sender, receiver)) = (
-            watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()),
-            mpsc::unbounded_channel(),
-        );
-        let (mut task, mut seen) = (JoinSet::new(), Set::default());
+        let events = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default());
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let mut task = JoinSet::new();
+        let mut seen = Set::default();
         task.spawn(
             events
                 .default_backoff()
@@ -63,7 +62,8 @@ struct Burst {
     cost: String,
 }
 
-/// A burst lasts seconds, and a machine's speed drifts, so the quick systems take turns and the median is shown.
+/// A burst lasts seconds, and a machine's speed drifts, so the quick systems take turns and the
+/// median is shown.
 pub async fn run() {
     let kinds = [Kind::Floor, Kind::IdleWebhooks, Kind::Yarnq]
         .into_iter()
@@ -118,10 +118,8 @@ async fn burst(system: &System, releases: &mut Releases) -> Burst {
         count as f64 / started.elapsed().as_secs_f64()
     };
     submit("warm-up", 100).await;
-    let (writes, cpu) = (
-        quiet_writes(client, SETTLED).await,
-        system.process.map(cpu_time),
-    );
+    let writes = quiet_writes(client, SETTLED).await;
+    let cpu = system.process.map(cpu_time);
     let rate = submit("burst", BURST).await;
     let writes = (quiet_writes(client, SETTLED).await - writes) as f64 / BURST as f64;
     let cost = system
@@ -143,13 +141,12 @@ async fn burst(system: &System, releases: &mut Releases) -> Burst {
 }
 
 async fn paced(system: &System, releases: &mut Releases) -> Duration {
-    let (mut pace, mut waits) = (
-        tokio::time::interval(Duration::from_millis(100)),
-        Vec::new(),
-    );
+    let mut pace = tokio::time::interval(Duration::from_millis(100));
+    let mut waits = Vec::new();
     for index in 0..PACED {
         pace.tick().await;
-        let (name, started) = (format!("paced-{index}"), Instant::now());
+        let name = format!("paced-{index}");
+        let started = Instant::now();
         tokio::join!(system.submit(&name, index), async {
             releases.take(1).await;
             waits.push(started.elapsed());
@@ -160,12 +157,10 @@ async fn paced(system: &System, releases: &mut Releases) -> Duration {
 
 async fn backlog(system: &System) -> f64 {
     let client = &system.plane.client;
-    let (mut releases, pods) = (
-        Releases::watch(client),
-        Api::<Pod>::namespaced(client.clone(), "default"),
-    );
+    let mut releases = Releases::watch(client);
+    let pods = Api::<Pod>::namespaced(client.clone(), "default");
     in_parallel(0..BACKLOG, async |index| {
-        system.submit(&format!("waiting-{index}"), index).await
+        system.submit(&format!("waiting-{index}"), index).await;
     })
     .await;
     quiet_writes(client, SETTLED * 2).await;
@@ -173,7 +168,7 @@ async fn backlog(system: &System) -> f64 {
     let released = futures::stream::poll_fn(|context| releases.0.poll_recv(context)).take(BACKLOG);
     released
         .for_each_concurrent(CLIENTS, async |name| {
-            drop(pods.delete(&name, &DeleteParams::default()).await.unwrap())
+            drop(pods.delete(&name, &DeleteParams::default()).await.unwrap());
         })
         .await;
     BACKLOG as f64 / started.elapsed().as_secs_f64()

@@ -1,5 +1,5 @@
-//! The operator and the commands on 5,000 nodes, 2,000 queues, 1,000 users and 50,000 pods, half of them waiting; and
-//! on a hundredth of that.
+//! The operator and the commands on 5,000 nodes, 2,000 queues, 1,000 users and 50,000 pods, half of
+//! them waiting; and on a hundredth of that.
 
 use std::time::{Duration, Instant};
 
@@ -19,11 +19,13 @@ const SPARE: &str = "root.spare";
 
 pub async fn run() {
     for hundredths in [1, 100] {
-        let (nodes, leaves, pods) = (50 * hundredths, 20 * hundredths, 500 * hundredths);
+        let nodes = 50 * hundredths;
+        let leaves = 20 * hundredths;
+        let pods = 500 * hundredths;
         println!("\n| With {nodes} nodes, {leaves} queues and {pods} pods | |\n|---|---|");
         let plane = control_plane(nodes).await;
         in_parallel(0..pods, async |index| {
-            drop(post(&plane.client, PODS, &realistic_pod(index, hundredths)).await)
+            drop(post(&plane.client, PODS, &realistic_pod(index, hundredths)).await);
         })
         .await;
         let mut operator = install(&plane).await;
@@ -35,7 +37,7 @@ pub async fn run() {
         );
         let all = all.chain([queue(SPARE, &json!({}))]);
         in_parallel(all, async |queue| {
-            drop(post(&plane.client, QUEUES, &queue).await)
+            drop(post(&plane.client, QUEUES, &queue).await);
         })
         .await;
         time_operator(&plane, &mut operator, pods).await;
@@ -48,14 +50,13 @@ fn leaf(index: usize) -> String {
     format!("root.p{}.q{index}", index / 20)
 }
 
-/// As a Spark executor is, once the webhook has stamped it. The first half run, and fill their queues. Of the rest,
-/// nine in ten already say why they wait.
+/// As a Spark executor is, once the webhook has stamped it. The first half run, and fill their
+/// queues. Of the rest, nine in ten already say why they wait.
 fn realistic_pod(index: usize, hundredths: usize) -> Value {
-    let (number, runs) = (index % (20 * hundredths), index < 250 * hundredths);
-    let (queue, app) = (
-        leaf(number),
-        format!("spark-{:032x}", index % (40 * hundredths)),
-    );
+    let number = index % (20 * hundredths);
+    let runs = index < 250 * hundredths;
+    let queue = leaf(number);
+    let app = format!("spark-{:032x}", index % (40 * hundredths));
     let environment = (0..20).map(|each| json!({"name": format!("SPARK_SETTING_{each}"), "value": format!("a value of some length for pod {index}")}));
     let volumes = ["conf", "local", "secrets"];
     let mut pod = json!({
@@ -108,26 +109,23 @@ async fn time_to_list(client: &Client) -> Duration {
 
 async fn time_operator(plane: &ControlPlane, operator: &mut Operator, pods: usize) {
     let client = &plane.client;
-    let (listing, started) = (time_to_list(client).await, Instant::now());
+    let listing = time_to_list(client).await;
+    let started = Instant::now();
     operator.start(plane).await.unwrap();
     println!(
         "| Cold start | {:.2?}, against {listing:.2?} to list |",
         started.elapsed()
     );
-    let (process, before) = (
-        operator.process.as_ref().unwrap().id(),
-        writes(client).await,
-    );
+    let process = operator.process.as_ref().unwrap().id();
+    let before = writes(client).await;
     sleep(Duration::from_secs(10)).await;
     println!(
         "| Status, reason and Event writes while catching up | {}/s |",
         (writes(client).await - before) / 10
     );
 
-    let (before, cpu) = (
-        quiet_writes(client, Duration::from_secs(8)).await,
-        cpu_time(process),
-    );
+    let before = quiet_writes(client, Duration::from_secs(8)).await;
+    let cpu = cpu_time(process);
     sleep(Duration::from_secs(30)).await;
     println!(
         "| In 30 s with no change | {} writes, {:.0?} of CPU |",
@@ -137,7 +135,8 @@ async fn time_operator(plane: &ControlPlane, operator: &mut Operator, pods: usiz
 
     let span = listing.max(Duration::from_secs(3));
     let idle = webhook_p99(operator, span).await;
-    // The pods of a namespace that becomes managed may be new to the operator, so it lists them again.
+    // The pods of a namespace that becomes managed may be new to the operator, so it lists them
+    // again.
     plane
         .run(
             "kubectl",
@@ -171,11 +170,9 @@ async fn webhook_p99(operator: &Operator, span: Duration) -> Duration {
     let review =
         json!({"request": {"uid": "1", "namespace": "default", "object": realistic_pod(499, 1)}});
     let calling = async move {
-        let (client, started, mut times) = (
-            Client::try_from(config).unwrap(),
-            Instant::now(),
-            Vec::new(),
-        );
+        let client = Client::try_from(config).unwrap();
+        let started = Instant::now();
+        let mut times = Vec::new();
         while started.elapsed() < span {
             let sent = Instant::now();
             assert!(
@@ -201,7 +198,8 @@ async fn webhook_p99(operator: &Operator, span: Duration) -> Duration {
 }
 
 async fn time_commands(plane: &ControlPlane, pods: usize, leaves: usize) {
-    let (xml, manifests) = (plane.path("queues.xml"), plane.path("queues.yaml"));
+    let xml = plane.path("queues.xml");
+    let manifests = plane.path("queues.yaml");
     let property = |key: &str, value: &str| {
         format!(
             "<property><name>yarn.scheduler.capacity.root.{key}</name><value>{value}</value></property>"
@@ -254,7 +252,8 @@ async fn time_commands(plane: &ControlPlane, pods: usize, leaves: usize) {
     time("queues", "queues").await;
     time("why", &format!("why nightly-aggregation-exec-{}", pods - 1)).await;
 
-    let (port, started) = (Port::reserve().unwrap(), Instant::now());
+    let port = Port::reserve().unwrap();
+    let started = Instant::now();
     let mut ui = Command::new(YARNQ);
     let ui = Process::start(
         ui.args(["ui", "--addr", &port.to_string()])

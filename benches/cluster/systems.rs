@@ -83,7 +83,8 @@ impl System {
             _running: running,
             plane,
         };
-        let (probe, path) = (system.pod("probe", 0), format!("{PODS}?dryRun=All"));
+        let probe = system.pod("probe", 0);
+        let path = format!("{PODS}?dryRun=All");
         let gated = async || {
             Ok(try_post(&system.plane.client, &path, &probe)
                 .await
@@ -137,10 +138,8 @@ async fn idle_webhooks(plane: &ControlPlane) -> (Port, tokio::task::JoinSet<std:
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": review.request.uid, "allowed": true}}),
         )
     };
-    let (port, issued) = (
-        Port::reserve().unwrap(),
-        rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap(),
-    );
+    let port = Port::reserve().unwrap();
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let tls = RustlsConfig::from_pem(
         issued.cert.pem().into(),
         issued.signing_key.serialize_pem().into(),

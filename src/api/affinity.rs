@@ -1,6 +1,6 @@
 //! A pod's affinity and spread constraints, read as kube-scheduler reads them.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, iter::repeat, sync::Arc};
 
 use serde::Deserialize;
 
@@ -100,15 +100,8 @@ impl Affinity {
     fn required_near(&self, namespace: &str) -> impl Iterator<Item = PeerRule> {
         let terms = &self.to_pods.required;
         terms.iter().map(move |term| {
-            let selectors: Option<Vec<_>> = terms
-                .iter()
-                .map(|each| each.label_selector.as_ref())
-                .collect();
-            let labels = selectors.map(|all| {
-                all.into_iter()
-                    .flat_map(LabelSelector::requirements)
-                    .collect()
-            });
+            let of_each: Option<Vec<_>> = terms.iter().map(PodTerm::labels).collect();
+            let labels = of_each.map(|of_each| of_each.concat());
             term.rule(namespace, labels, Relation::Near, Strength::Required)
         })
     }
@@ -116,28 +109,16 @@ impl Affinity {
     fn required_apart(&self, namespace: &str) -> impl Iterator<Item = PeerRule> {
         let terms = self.against_pods.required.iter();
         terms.map(move |term| {
-            term.rule(
-                namespace,
-                term.labels(),
-                Relation::Apart,
-                Strength::Required,
-            )
+            let labels = term.labels();
+            term.rule(namespace, labels, Relation::Apart, Strength::Required)
         })
     }
 
     /// Heaviest first.
     fn preferred(&self, namespace: &str) -> impl Iterator<Item = PeerRule> {
-        let near = self
-            .to_pods
-            .preferred
-            .iter()
-            .map(|each| (each, Relation::Near));
-        let apart = self
-            .against_pods
-            .preferred
-            .iter()
-            .map(|each| (each, Relation::Apart));
-        let mut all: Vec<_> = near.chain(apart).collect();
+        let near = self.to_pods.preferred.iter().zip(repeat(Relation::Near));
+        let apart = self.against_pods.preferred.iter();
+        let mut all: Vec<_> = near.chain(apart.zip(repeat(Relation::Apart))).collect();
         all.sort_by_key(|(each, _)| Reverse(each.weight));
         all.into_iter().map(move |(each, relation)| {
             let term = &each.pod_affinity_term;
@@ -168,9 +149,7 @@ impl Pod {
 impl PodTerm {
     /// `None` picks no pod, whereas an empty list picks every one.
     fn labels(&self) -> Option<Vec<Requirement>> {
-        self.label_selector
-            .as_ref()
-            .map(LabelSelector::requirements)
+        Some(self.label_selector.as_ref()?.requirements())
     }
 
     fn rule(
@@ -184,12 +163,10 @@ impl PodTerm {
         if namespaces.is_empty() && self.namespace_selector.is_none() {
             namespaces.push(own_namespace.into());
         }
+        let namespace_selector = self.namespace_selector.as_ref();
         let peers = labels.map(|labels| PodSelector {
             namespaces,
-            namespace_labels: self
-                .namespace_selector
-                .as_ref()
-                .map(LabelSelector::requirements),
+            namespace_labels: namespace_selector.map(LabelSelector::requirements),
             labels,
         });
         PeerRule {
@@ -213,11 +190,11 @@ impl SpreadConstraint {
         let mut peers = PodSelector::default();
         if let Some(selector) = &self.label_selector {
             peers.labels = selector.requirements();
-            let own = self
-                .match_label_keys
-                .iter()
-                .filter_map(|key| Some(Requirement::one_of(key, [pod.label(key)?])));
-            peers.labels.extend(own);
+            for key in &self.match_label_keys {
+                if let Some(value) = pod.label(key) {
+                    peers.labels.push(Requirement::one_of(key, [value]));
+                }
+            }
         }
         // For a spread, even an empty selector counts no pod.
         if !peers.labels.is_empty() {
@@ -240,12 +217,11 @@ impl SpreadConstraint {
 
 impl LabelSelector {
     fn requirements(&self) -> Vec<Requirement> {
-        let by_value = self
-            .match_labels
-            .iter()
-            .map(|(key, value)| Requirement::one_of(key, [value]));
-        by_value
-            .chain(self.match_expressions.iter().cloned())
-            .collect()
+        let mut requirements = Vec::new();
+        for (key, value) in &self.match_labels {
+            requirements.push(Requirement::one_of(key, [value]));
+        }
+        requirements.extend_from_slice(&self.match_expressions);
+        requirements
     }
 }

@@ -130,7 +130,8 @@ impl ContainerAsk {
         who: Arc<Identity>,
         types: &ResourceTypes,
     ) -> Result<AskInfo, FieldError> {
-        let (spec, name) = (&self.spec, Name::from(self.name_any()));
+        let spec = &self.spec;
+        let name = Name::from(self.name_any());
         let mut request =
             types.canonical_amounts(&values::amounts("spec.resources", &spec.resources)?);
         if request.get(&Resource::PODS) > 0 || request.is_empty() {

@@ -9,7 +9,8 @@ use crate::{
     scheduler::{Cause, Reason},
 };
 
-/// A claim's requests. Each has one or more alternatives: a device class, and how many, unless that is "all".
+/// A claim's requests. Each has one or more alternatives: a device class, and how many, unless that
+/// is "all".
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceRequests(Vec<Vec<(Name, Option<u64>)>>);
 
@@ -50,7 +51,8 @@ impl From<&ResourceClaimSpec> for DeviceRequests {
 }
 
 impl DeviceRequests {
-    /// Alternatives count at their largest, since kube-scheduler chooses among them only after the release.
+    /// Alternatives count at their largest, since kube-scheduler chooses among them only after the
+    /// release.
     pub fn count(&self, claim: &str, classes: &[(Resource, Devices)]) -> Result<Amounts, Reason> {
         let refuse = |problem: String| {
             Cause::UncountableClaim.because(format!("its claim {claim} {problem}"))

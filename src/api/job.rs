@@ -9,7 +9,8 @@ const KILLED_CODES: [i32; 2] = [137, 143];
 /// Whether the Job is sure to replace so many evicted pods, rather than to fail.
 pub fn survives_evictions(job: &Job, pods: usize) -> bool {
     let Some(spec) = &job.spec else { return false };
-    // The first rule that matches decides, and one about exit codes matches only if the pod has started.
+    // The first rule that matches decides, and one about exit codes matches only if the pod has
+    // started.
     for rule in spec
         .pod_failure_policy
         .iter()

@@ -21,7 +21,8 @@ pub const PREEMPTIBLE: &str = "yarnq.io/preemptible";
 pub const PARTITION: &str = "yarnq.io/partition";
 pub const ASK: &str = "yarnq.io/ask";
 
-/// A label that routes an administrator's change to a pod through the webhook, which other updates never call.
+/// A label that routes an administrator's change to a pod through the webhook, which other updates
+/// never call.
 pub const ADMINISTERED: &str = "yarnq.io/administered";
 
 // Annotations that the webhook writes.
@@ -29,7 +30,8 @@ pub const ASSIGNED_QUEUE: &str = "yarnq.io/assigned-queue";
 pub const ASSIGNED_APP: &str = "yarnq.io/assigned-app";
 pub const ASSIGNED_ROLE: &str = "yarnq.io/assigned-role";
 pub const ASSIGNED_PRIORITY: &str = "yarnq.io/assigned-priority";
-/// Set on a Job's pod once others of the Job have succeeded, since a whole gang may never exist again.
+/// Set on a Job's pod once others of the Job have succeeded, since a whole gang may never exist
+/// again.
 pub const UNGANGED: &str = "yarnq.io/unganged";
 /// The pod got no gate because yarnq was only observing.
 pub const OBSERVED: &str = "yarnq.io/observed";
@@ -42,7 +44,8 @@ pub const WAITING: &str = "yarnq.io/waiting";
 pub const ASSIGNED_PARTITION: &str = "yarnq.io/assigned-partition";
 pub const APP_STARTED: &str = "yarnq.io/app-started";
 pub const EPOCH: &str = "yarnq.io/epoch";
-/// A new leader writes it on one pod, to learn when its watch has caught up. It means nothing afterwards.
+/// A new leader writes it on one pod, to learn when its watch has caught up. It means nothing
+/// afterwards.
 pub const TAKEOVER: &str = "yarnq.io/takeover";
 
 /// The annotation that `yarnq kill` writes.

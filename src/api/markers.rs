@@ -1,4 +1,5 @@
-//! What a pod's labels and annotations say of it: ours, and those of Spark, Ray, Flink and other queue systems.
+//! What a pod's labels and annotations say of it: ours, and those of Spark, Ray, Flink and other
+//! queue systems.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,7 +17,8 @@ use crate::{
 
 const AUTHENTICATED: &str = "system:authenticated";
 const YUNIKORN_GROUPS: &str = "yunikorn.apache.org/task-groups";
-/// The key that names a gang and the key that gives its size, for each system that puts both on the pod.
+/// The key that names a gang and the key that gives its size, for each system that puts both on the
+/// pod.
 const GANG_KEYS: [(&str, &str); 5] = [
     (keys::GANG, keys::GANG_SIZE),
     (
@@ -116,8 +118,8 @@ pub fn service_account_identity(namespace: &str, name: &str) -> Identity {
 }
 
 impl Pod {
-    /// Reads a pod's place in its queue. `stamped` says that the webhook recorded its application and role, which
-    /// then outrank other systems' labels, which a tenant can change.
+    /// Reads a pod's place in its queue. `stamped` says that the webhook recorded its application
+    /// and role, which then outrank other systems' labels, which a tenant can change.
     pub fn tenancy(&self, queue: Name, who: Arc<Identity>, stamped: bool) -> Tenancy {
         let stamp = |key| self.annotation(key);
         let (app, driver) = if stamped {
@@ -159,11 +161,11 @@ impl Pod {
             ask: self.label(keys::ASK).map(Name::from),
             killed: stamp(keys::KILLED).is_some(),
             owner: match self.controller() {
-                None => Owner::Nobody,
                 Some(owner) if owner.kind == "Job" && owner.api_version == "batch/v1" => {
                     Owner::Job(owner.name.as_str().into())
                 }
-                Some(_) => Owner::Other,
+                _ if self.replica_owner().is_some() => Owner::Replicas,
+                _ => Owner::Nobody,
             },
         }
     }

@@ -1,4 +1,5 @@
-//! Kubernetes objects, ours and the parts of others that we read, and their conversion to the core's types.
+//! Kubernetes objects, ours and the parts of others that we read, and their conversion to the
+//! core's types.
 
 mod affinity;
 mod ask;

@@ -61,7 +61,7 @@ pub struct Container {
     pub name: Name,
     pub resources: Requirements,
     restart_policy: Option<Name>,
-    ports: Vec<Port>,
+    ports: Vec<ContainerPort>,
     liveness_probe: Probe,
     startup_probe: Probe,
 }
@@ -137,8 +137,9 @@ struct ClaimSource {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Port {
-    host_port: u32,
+struct ContainerPort {
+    #[serde(rename = "hostPort")]
+    on_host: u32,
     #[serde(rename = "hostIP")]
     host_ip: Name,
     protocol: Option<Name>,
@@ -171,18 +172,22 @@ impl Pod {
         markers::controller(&self.metadata)
     }
 
+    /// Its controller, if that keeps up a number of replicas.
+    pub fn replica_owner(&self) -> Option<&OwnerReference> {
+        let owner = self.controller()?;
+        REPLICA_OWNERS
+            .contains(&owner.kind.as_str())
+            .then_some(owner)
+    }
+
     pub fn service_account(&self) -> &str {
-        self.spec
-            .service_account_name
-            .as_deref()
-            .unwrap_or("default")
+        let named = self.spec.service_account_name.as_deref();
+        named.unwrap_or("default")
     }
 
     pub fn is_gated(&self) -> bool {
-        self.spec
-            .scheduling_gates
-            .iter()
-            .any(|gate| gate.name == keys::GATE)
+        let mut gates = self.spec.scheduling_gates.iter();
+        gates.any(|gate| gate.name == keys::GATE)
     }
 
     /// Whether it claims to belong to its node. Only the webhook can tell whether that is true.
@@ -200,23 +205,16 @@ impl Pod {
 
     /// The longest grace period, in seconds, that a failed probe would give a container.
     pub fn probe_grace(&self) -> Option<i64> {
-        let containers = self
-            .spec
-            .containers
-            .iter()
-            .chain(&self.spec.init_containers);
-        let probes =
-            containers.flat_map(|container| [&container.liveness_probe, &container.startup_probe]);
-        probes
-            .filter_map(|probe| probe.termination_grace_period_seconds)
-            .max()
+        let spec = &self.spec;
+        let containers = spec.containers.iter().chain(&spec.init_containers);
+        let probes = containers.flat_map(|each| [&each.liveness_probe, &each.startup_probe]);
+        let periods = probes.filter_map(|probe| probe.termination_grace_period_seconds);
+        periods.max()
     }
 
     pub fn has_condition(&self, kind: &str, reason: &str) -> bool {
-        self.status
-            .conditions
-            .iter()
-            .any(|condition| condition.kind == kind && condition.reason == reason)
+        let mut conditions = self.status.conditions.iter();
+        conditions.any(|condition| condition.kind == kind && condition.reason == reason)
     }
 
     /// In the order of their keys.
@@ -230,9 +228,8 @@ impl Pod {
     /// `request` is [`Pod::request`] plus any devices.
     pub fn demand(&self, request: Amounts) -> Demand {
         let spec = &self.spec;
-        let replica_of = self
-            .controller()
-            .filter(|owner| REPLICA_OWNERS.contains(&owner.kind.as_str()));
+        let scheduler = spec.scheduler_name.as_deref();
+
         let may_evict = spec.preemption_policy.as_deref() != Some("Never");
         let mut preferences = spec.affinity.node_preferences();
         preferences.truncate(MOST_RULES);
@@ -247,12 +244,9 @@ impl Pod {
             preferences,
             peer_rules: self.peer_rules().take(MOST_RULES).collect(),
             host_ports: self.host_ports().take(MOST_RULES).collect(),
-            replica_of: replica_of.map(|owner| parse_uid(&owner.uid)),
+            replica_of: self.replica_owner().map(|owner| parse_uid(&owner.uid)),
             evicts_below: may_evict.then_some(spec.priority.unwrap_or(0)),
-            other_scheduler: spec
-                .scheduler_name
-                .as_ref()
-                .is_some_and(|name| name != "default-scheduler"),
+            other_scheduler: scheduler.is_some_and(|name| name != "default-scheduler"),
         };
         match spec.node_name {
             Some(_) => demand.once_bound(),
@@ -262,21 +256,15 @@ impl Pod {
 
     /// The PersistentVolumeClaims that it names.
     pub fn named_volume_claims(&self) -> impl Iterator<Item = Name> {
-        let sources = self
-            .spec
-            .volumes
-            .iter()
-            .filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let volumes = self.spec.volumes.iter();
+        let sources = volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref());
         sources.map(|source| source.claim_name.clone())
     }
 
     /// The claims that Kubernetes makes for its ephemeral volumes, once the pod exists.
     pub fn ephemeral_volume_claims(&self) -> impl Iterator<Item = Name> {
-        let ephemeral = self
-            .spec
-            .volumes
-            .iter()
-            .filter(|volume| volume.ephemeral.is_some());
+        let volumes = self.spec.volumes.iter();
+        let ephemeral = volumes.filter(|volume| volume.ephemeral.is_some());
         ephemeral.map(|volume| format!("{}-{}", self.name(), volume.name).into())
     }
 
@@ -302,24 +290,18 @@ impl Pod {
         }
     }
 
-    /// An ordinary init container ends before the pod runs, so kube-scheduler does not count its ports.
+    /// An ordinary init container ends before the pod runs, so kube-scheduler does not count its
+    /// ports.
     fn host_ports(&self) -> impl Iterator<Item = HostPort> {
-        let sidecars = self
-            .spec
-            .init_containers
-            .iter()
-            .filter(|each| each.is_sidecar());
-        let ports = self
-            .spec
-            .containers
-            .iter()
-            .chain(sidecars)
-            .flat_map(|each| &each.ports);
-        ports.filter(|port| port.host_port > 0).map(|port| {
+        let spec = &self.spec;
+        let sidecars = spec.init_containers.iter().filter(|each| each.is_sidecar());
+        let containers = spec.containers.iter().chain(sidecars);
+        let ports = containers.flat_map(|each| &each.ports);
+        ports.filter(|port| port.on_host > 0).map(|port| {
             let is_everywhere = port.host_ip.is_empty() || port.host_ip == "0.0.0.0";
             HostPort {
                 protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
-                number: port.host_port,
+                number: port.on_host,
                 address: (!is_everywhere).then(|| port.host_ip.clone()),
             }
         })

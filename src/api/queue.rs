@@ -30,7 +30,8 @@ use crate::queues::{NodeChoice, NodeFit, Ordering, Reclaim};
 pub struct QueueSpec {
     #[serde(flatten)]
     pub settings: Settings,
-    /// Other names that pods may use for it, such as YARN spellings that an object name cannot hold.
+    /// Other names that pods may use for it, such as YARN spellings that an object name cannot
+    /// hold.
     #[schemars(length(max = 64))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
@@ -47,29 +48,32 @@ pub struct QueueSpec {
 pub struct Settings {
     #[serde(flatten)]
     pub capacities: Capacities,
-    /// The largest single pod, per resource. A resource that is left out is inherited from the parent.
+    /// The largest single pod, per resource. A resource that is left out is inherited from the
+    /// parent.
     #[schemars(schema_with = "schema::quantities")]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub max_allocation: Quantities,
-    /// The node partitions that it and its descendants may use besides the default one, and its share of each.
+    /// The node partitions that it and its descendants may use besides the default one, and its
+    /// share of each.
     #[schemars(extend("maxProperties" = 64))]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partitions: BTreeMap<String, Capacities>,
     /// The partition for pods that name none. Inherited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_partition: Option<String>,
-    /// Stopped refuses new applications, here and below, and lets accepted ones finish. Default: Running.
+    /// Stopped refuses new applications, here and below, and lets accepted ones finish. Default:
+    /// Running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
     /// Among siblings on the same side of their guarantees, the higher is served first. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
-    /// The order of its applications: Fifo (the default), or Fair, which serves the smallest dominant share first.
-    /// Inherited.
+    /// The order of its applications: Fifo (the default), or Fair, which serves the smallest
+    /// dominant share first. Inherited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordering: Option<Ordering>,
-    /// Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited. Default: pack all but
-    /// the replicas of a service that needs no GPU.
+    /// Which node a pod gets: Pack, the fullest that fits, or Spread, the emptiest. Inherited.
+    /// Default: pack all but the replicas of a service that needs no GPU.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_choice: Option<NodeChoice>,
     /// Limits on each user.
@@ -78,7 +82,8 @@ pub struct Settings {
     /// Limits on applications.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apps: Option<Apps>,
-    /// Closes the queue to all but those listed here or on an ancestor. With no list on its path it is open.
+    /// Closes the queue to all but those listed here or on an ancestor. With no list on its path it
+    /// is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submit: Option<Access>,
     /// Who may submit, and move, reprioritise or kill the applications in it and below it.
@@ -92,13 +97,13 @@ pub struct Settings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Capacities {
-    /// The guarantee, per resource: a percentage (40%), a weight (3w) or a quantity (64Gi). The key `default` covers
-    /// every resource that is not named; left out, it is 1w.
+    /// The guarantee, per resource: a percentage (40%), a weight (3w) or a quantity (64Gi). The key
+    /// `default` covers every resource that is not named; left out, it is 1w.
     #[schemars(schema_with = "schema::shares")]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub capacity: Quantities,
-    /// The ceiling, per resource: a percentage of the parent's ceiling, or a quantity. The key `default` covers every
-    /// resource that is not named; left out, it is 100%.
+    /// The ceiling, per resource: a percentage of the parent's ceiling, or a quantity. The key
+    /// `default` covers every resource that is not named; left out, it is 100%.
     #[schemars(schema_with = "schema::ceilings")]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub max_capacity: Quantities,
@@ -113,12 +118,13 @@ pub enum State {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Users {
-    /// The part of the guarantee that a user gets before users are served smallest share first. Default: 100, which
-    /// is first come, first served. Inherited.
+    /// The part of the guarantee that a user gets before users are served smallest share first.
+    /// Default: 100, which is first come, first served. Inherited.
     #[schemars(schema_with = "schema::percentage")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub minimum_percent: Option<Scalar>,
-    /// The most that one user may hold, as a multiple of the guarantee. Default: no limit. Inherited.
+    /// The most that one user may hold, as a multiple of the guarantee. Default: no limit.
+    /// Inherited.
     #[schemars(schema_with = "schema::number")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit_factor: Option<Scalar>,
@@ -147,7 +153,8 @@ pub struct Apps {
     #[schemars(schema_with = "schema::percentage")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_driver_percent: Option<Scalar>,
-    /// How long an application may run, such as 24h, before its pods are deleted. 0s is no limit. Inherited.
+    /// How long an application may run, such as 24h, before its pods are deleted. 0s is no limit.
+    /// Inherited.
     #[schemars(regex(pattern = schema::DURATION))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_lifetime: Option<String>,
@@ -189,7 +196,8 @@ pub struct AutoCreate {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preemption {
-    /// Whether this queue's waiting pods may cause evictions: Disabled (the default), Observe (Events only) or Enabled.
+    /// Whether this queue's waiting pods may cause evictions: Disabled (the default), Observe
+    /// (Events only) or Enabled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reclaim: Option<Reclaim>,
     /// Whether this queue's pods may be evicted. Default: true.
@@ -225,24 +233,26 @@ pub struct Cluster {
     #[schemars(extend("maxProperties" = 64))]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partitions: BTreeMap<String, Partition>,
-    /// Pools that an autoscaler can grow. Pods are accepted and released for nodes that a pool could add.
+    /// Pools that an autoscaler can grow. Pods are accepted and released for nodes that a pool
+    /// could add.
     #[schemars(length(max = 64))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub node_pools: Vec<NodePool>,
-    /// Ignore never refuses or holds a pod for want of a node. Default: Required, or Ignore where cluster-autoscaler
-    /// or Karpenter is at work and no pool is declared.
+    /// Ignore never refuses or holds a pod for want of a node. Default: Required, or Ignore where
+    /// cluster-autoscaler or Karpenter is at work and no pool is declared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_fit: Option<NodeFit>,
     /// How long a node that left or shrank stays registered at its old size. Default: 1h.
     #[schemars(regex(pattern = schema::DURATION))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forget_nodes_after: Option<String>,
-    /// How long a released pod may stay unbound before it gives up its node, or its gang gives up its room.
-    /// Default: 1m.
+    /// How long a released pod may stay unbound before it gives up its node, or its gang gives up
+    /// its room. Default: 1m.
     #[schemars(regex(pattern = schema::DURATION))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unplaced_timeout: Option<String>,
-    /// How long a pool may take to add a node, and how long it then counts at its real size. Default: 15m.
+    /// How long a pool may take to add a node, and how long it then counts at its real size.
+    /// Default: 15m.
     #[schemars(regex(pattern = schema::DURATION))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub growth_timeout: Option<String>,
@@ -255,8 +265,8 @@ pub struct PlacementRule {
     #[serde(rename = "match")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matcher: Option<Matcher>,
-    /// The queue. It may hold {user}, {group}, {namespace}, {serviceAccount}, {app}, {label:KEY}, {specified} or
-    /// {default}.
+    /// The queue. It may hold {user}, {group}, {namespace}, {serviceAccount}, {app}, {label:KEY},
+    /// {specified} or {default}.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
     /// Whether it applies even to pods that name a queue. Default: false.
@@ -266,7 +276,8 @@ pub struct PlacementRule {
     /// Whether it may give a queue that has yet to be auto-created. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub create: Option<bool>,
-    /// What happens when it gives no queue that the user may submit to: Next (the default) or Reject.
+    /// What happens when it gives no queue that the user may submit to: Next (the default) or
+    /// Reject.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub otherwise: Option<Otherwise>,
 }

@@ -57,10 +57,8 @@ impl QueueSpec {
 
 impl Settings {
     fn to_core(&self, at: &str) -> Result<core::QueueSpec, FieldError> {
-        let (users, apps) = (
-            self.users.clone().unwrap_or_default(),
-            self.apps.clone().unwrap_or_default(),
-        );
+        let users = self.users.clone().unwrap_or_default();
+        let apps = self.apps.clone().unwrap_or_default();
         let preemption = self.preemption.clone().unwrap_or_default();
         let percent = |field: &str, value: Option<Scalar>| {
             let parse = |Scalar(text)| {
@@ -315,11 +313,9 @@ impl PlacementRule {
             groups,
             namespaces,
         } = matcher.who.to_core();
-        let (service_accounts, apps, labels) = (
-            names(&matcher.service_accounts),
-            names(&matcher.apps),
-            to_labels(&matcher.labels),
-        );
+        let service_accounts = names(&matcher.service_accounts);
+        let apps = names(&matcher.apps);
+        let labels = to_labels(&matcher.labels);
         Ok(core::Rule {
             matcher: core::Matcher {
                 users,

@@ -11,8 +11,10 @@ struct Exact<'a>(BTreeMap<&'a Resource, u128>);
 
 impl Pod {
     pub fn request(&self) -> Amounts {
-        let (spec, status) = (&self.spec, &self.status);
-        let (mut sidecars, mut starting) = (Exact::default(), Exact::default());
+        let spec = &self.spec;
+        let status = &self.status;
+        let mut sidecars = Exact::default();
+        let mut starting = Exact::default();
         for container in &spec.init_containers {
             if container.is_sidecar() {
                 sidecars.add(&self.resized(container, &status.init_container_statuses));
@@ -27,7 +29,8 @@ impl Pod {
             .iter()
             .for_each(|container| total.add(&self.resized(container, &status.container_statuses)));
         total.raise(&starting);
-        // In a template, a pod-level limit has yet to become the request, which it does where no container has one.
+        // In a template, a pod-level limit has yet to become the request, which it does where no
+        // container has one.
         for (resource, limit) in Exact::of(&spec.resources.limits).0 {
             total.0.entry(resource).or_insert(limit);
         }
@@ -40,7 +43,8 @@ impl Pod {
         amounts.chain([(Resource::PODS, 1)]).collect()
     }
 
-    /// While a resize is under way, a container counts for the larger of what it has and what it wants.
+    /// While a resize is under way, a container counts for the larger of what it has and what it
+    /// wants.
     fn resized<'a>(&self, container: &'a Container, statuses: &'a [ContainerStatus]) -> Exact<'a> {
         let status = statuses.iter().find(|status| status.name == container.name);
         let Some((actual, status)) =

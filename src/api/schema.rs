@@ -1,4 +1,5 @@
-//! The CRDs: the schemas of hand-typed values, the generated definitions, and a check of a manifest against them.
+//! The CRDs: the schemas of hand-typed values, the generated definitions, and a check of a manifest
+//! against them.
 
 use std::cell::RefCell;
 
@@ -124,7 +125,8 @@ pub fn crds() -> Result<[Value; 3], serde_json::Error> {
     ])
 }
 
-/// Drops what the derive adds that would have the API server store nulls, and unwraps the comments' lines.
+/// Drops what the derive adds that would have the API server store nulls, and unwraps the comments'
+/// lines.
 fn tidy(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else {
         return;

@@ -15,8 +15,8 @@ use crate::{
     time::Time,
 };
 
-/// An amount as it was typed, quoted or not. Reading one never fails, so that its meaning can be judged, and a
-/// mistake reported, field by field.
+/// An amount as it was typed, quoted or not. Reading one never fails, so that its meaning can be
+/// judged, and a mistake reported, field by field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Value", into = "Value")]
 pub struct Scalar(pub Name);

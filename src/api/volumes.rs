@@ -10,7 +10,8 @@ use crate::{
     scheduler::{FullName, Readiness, Volume},
 };
 
-/// A volume with one of these labels suits only nodes that have its value, or that have no such label.
+/// A volume with one of these labels suits only nodes that have its value, or that have no such
+/// label.
 const ZONE_LABELS: [&str; 2] = [
     "topology.kubernetes.io/zone",
     "topology.kubernetes.io/region",
@@ -114,13 +115,9 @@ impl From<&PersistentVolumeClaim> for Claim {
             let class = class.unwrap_or(&spec.storage_class_name).into();
             Binding::Open { class }
         };
-        Claim {
-            binding,
-            exclusive: spec
-                .access_modes
-                .iter()
-                .any(|mode| mode == "ReadWriteOncePod"),
-        }
+        let mut modes = spec.access_modes.iter();
+        let exclusive = modes.any(|mode| mode == "ReadWriteOncePod");
+        Claim { binding, exclusive }
     }
 }
 
@@ -154,10 +151,10 @@ impl PersistentVolume {
     }
 
     pub fn reach(&self) -> Reach {
-        let affinity = self.spec.node_affinity.required.iter();
-        let mut reach: Reach = affinity
-            .map(|each| each.node_selector_terms.clone())
-            .collect();
+        let mut reach = Reach::new();
+        if let Some(affinity) = &self.spec.node_affinity.required {
+            reach.push(affinity.node_selector_terms.clone());
+        }
         for key in ZONE_LABELS {
             let Some(zones) = markers::label(&self.metadata, key) else {
                 continue;
@@ -181,11 +178,8 @@ pub fn reach_of_class(class: &StorageClass) -> Option<Reach> {
     }
     let terms = class.allowed_topologies.iter().flatten().map(|topology| {
         let wanted = topology.match_label_expressions.iter().flatten();
-        Term::by_labels(
-            wanted
-                .map(|each| Requirement::one_of(&each.key, &each.values))
-                .collect(),
-        )
+        let requirements = wanted.map(|each| Requirement::one_of(&each.key, &each.values));
+        Term::by_labels(requirements.collect())
     });
     let terms: Vec<_> = terms.collect();
     Some(if terms.is_empty() {

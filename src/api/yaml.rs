@@ -49,7 +49,8 @@ fn string_keys(value: serde_yaml::Value) -> serde_yaml::Value {
 
 /// Fields keep the order in which `value` gives them.
 pub fn write(value: &impl serde::Serialize) -> Result<String, Error> {
-    // The library writes YAML 1.2 and Kubernetes reads 1.1, where more bare words are booleans or numbers.
+    // The library writes YAML 1.2 and Kubernetes reads 1.1, where more bare words are booleans or
+    // numbers.
     let misread = |word: &str| {
         ["y", "n", "yes", "no", "on", "off"].contains(&word.to_lowercase().as_str())
             || (word.contains('_') && word.replace('_', "").parse::<f64>().is_ok())

@@ -1,4 +1,5 @@
-//! `yarnq move`, `priority` and `kill`. Each marks the application's pods; the webhook checks the caller's right to.
+//! `yarnq move`, `priority` and `kill`. Each marks the application's pods; the webhook checks the
+//! caller's right to.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
@@ -11,7 +12,8 @@ use crate::{
     queues::path,
 };
 
-/// A pod that was created as the others were being marked may have missed the change, so the list is read again.
+/// A pod that was created as the others were being marked may have missed the change, so the list
+/// is read again.
 const PASSES: usize = 5;
 
 #[derive(clap::Args)]
@@ -157,7 +159,8 @@ impl Which {
             if pods.is_empty() {
                 return Ok(first);
             }
-            // A dry run first, so that one pod's refusal does not leave the application half changed.
+            // A dry run first, so that one pod's refusal does not leave the application half
+            // changed.
             for query in ["?dryRun=All", ""].into_iter().skip(usize::from(pass > 0)) {
                 for pod in &pods {
                     let metadata = json!({"uid": pod.metadata.uid, "labels": {keys::ADMINISTERED: "true"}, "annotations": {key: value}});

@@ -19,14 +19,16 @@ const PODS_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// A file or folder of manifests, or - for standard input; may be repeated. Node objects in it count as nodes
+    /// A file or folder of manifests, or - for standard input; may be repeated. Node objects in it
+    /// count as nodes
     #[arg(short, long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Nodes to work shares out for, such as 4xcpu=32,memory=128Gi,nvidia.com/gpu=8, with label:KEY=VALUE for a
-    /// label; or a file from `kubectl get nodes -o yaml`. May be repeated
+    /// Nodes to work shares out for, such as 4xcpu=32,memory=128Gi,nvidia.com/gpu=8, with
+    /// label:KEY=VALUE for a label; or a file from `kubectl get nodes -o yaml`. May be repeated
     #[arg(long, alias = "node", value_name = "NODES", conflicts_with = "live")]
     nodes: Vec<String>,
-    /// Compare with the cluster: show what would change, and which pods the new settings would not admit
+    /// Compare with the cluster: show what would change, and which pods the new settings would not
+    /// admit
     #[arg(long)]
     live: bool,
     /// Fail on warnings too
@@ -159,7 +161,8 @@ impl Check {
 }
 
 fn compare(manifests: &Manifests, model: &mut Model) -> Outcome {
-    let (before, refused_before) = (report::rows(&model.core), check::inadmissible(&model.core));
+    let before = report::rows(&model.core);
+    let refused_before = check::inadmissible(&model.core);
     let edited = manifests.queues.iter().filter_map(|queue| {
         let name = queue.metadata.name.as_deref()?;
         let [old, new] = [&model.queues.get(name)?.spec, &queue.spec].map(|spec| json!(spec));

@@ -23,7 +23,8 @@ use crate::{
     web,
 };
 
-/// Past this many pods, `queues` and `why` go by what the operator wrote, which may be a second old.
+/// Past this many pods, `queues` and `why` go by what the operator wrote, which may be a second
+/// old.
 const MOST_PODS_COUNTED: i64 = 3000;
 
 /// The operator's picture of the cluster, kept current for as long as this lives.
@@ -41,7 +42,8 @@ impl Live {
         let home = webhooks
             .and_then(|found| found.annotations().get("yarnq.io/namespace").cloned())
             .unwrap_or_else(|| "yarnq-system".into());
-        let (mirror, mut watches) = (Mirror::new(Model::new(&home)), JoinSet::new());
+        let mirror = Mirror::new(Model::new(&home));
+        let mut watches = JoinSet::new();
         mirror.load(client, Scope::Observer, &mut watches).await?;
         let memory = saved_nodes::load(client, &home).await.unwrap_or_default();
         mirror.lock().core.recall_nodes(memory);
@@ -241,7 +243,8 @@ impl Top {
                     size.map_or(usize::MAX, |(_, height)| height),
                 );
                 print(&match size {
-                    // Each line is drawn over the last, since clearing the screen first would flicker.
+                    // Each line is drawn over the last, since clearing the screen first would
+                    // flicker.
                     Some((width, _)) => {
                         text.lines().fold("\x1b[H".to_owned(), |all, line| {
                             all + &line.chars().take(width - 1).collect::<String>() + "\x1b[K\n"
@@ -262,12 +265,10 @@ impl Top {
 /// The busiest queues and applications that fit in `height` lines.
 fn top(model: &Model, namespace: Option<&str>, height: usize) -> String {
     let core = &model.core;
-    let (mut queues, mut apps) = (
-        report::rows(core),
-        report::apps(core, |within, _| {
-            namespace.is_none_or(|namespace| namespace == within)
-        }),
-    );
+    let mut queues = report::rows(core);
+    let mut apps = report::apps(core, |within, _| {
+        namespace.is_none_or(|namespace| namespace == within)
+    });
     if queues.len() > height / 2 {
         queues.retain(|row| row.running_pods + row.waiting_pods > 0);
     }

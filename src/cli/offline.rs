@@ -16,7 +16,8 @@ const MOST_NODES: usize = 20_000;
 /// The kubelet's default.
 const POD_SLOTS: &str = "110";
 
-/// Reads the manifests in `files`. Each of `nodes` is a file of Node objects, or else describes nodes.
+/// Reads the manifests in `files`. Each of `nodes` is a file of Node objects, or else describes
+/// nodes.
 pub fn read_manifests(files: &[PathBuf], nodes: &[String]) -> Result<Manifests> {
     let (described, node_files): (Vec<_>, Vec<_>) =
         nodes.iter().partition(|nodes| nodes.contains('='));

@@ -41,13 +41,12 @@ pub async fn run(client: &Client) -> Result<()> {
             .delete(NAME, &params)
             .await,
     )?;
-    let (mut released, mut failure) = (0, None);
+    let mut released = 0;
+    let mut failure = None;
     for _ in 0..PASSES {
         tokio::time::sleep(BETWEEN_PASSES).await;
-        let (mut params, mut found) = (
-            ListParams::default().fields("spec.nodeName=").limit(500),
-            false,
-        );
+        let mut params = ListParams::default().fields("spec.nodeName=").limit(500);
+        let mut found = false;
         loop {
             let page = Api::<Pod>::all(client.clone()).list(&params).await?;
             let gated = page

@@ -16,8 +16,8 @@ pub struct Sandbox {
     /// Clean up and exit after the tour
     #[arg(long)]
     exit: bool,
-    /// A folder with etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl and helm
-    /// [default: install them once from conda-forge]
+    /// A folder with etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl and
+    /// helm [default: install them once from conda-forge]
     #[arg(long, env = "YARNQ_BIN_DIR", value_name = "FOLDER")]
     bin_dir: Option<PathBuf>,
 }
@@ -35,10 +35,8 @@ impl Sandbox {
     }
 
     async fn play(self) -> Result<()> {
-        let (programs, yarnq) = (
-            Programs::find(self.bin_dir).await?,
-            std::env::current_exe()?,
-        );
+        let programs = Programs::find(self.bin_dir).await?;
+        let yarnq = std::env::current_exe()?;
         eprintln!(
             "Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback"
         );
@@ -53,10 +51,8 @@ impl Sandbox {
         plane.await_webhooks().await?;
         tour::play(&plane, &yarnq, &mut std::io::stdout()).await?;
 
-        let (live, listener) = (
-            Live::load(&plane.client).await?,
-            tokio::net::TcpListener::bind("127.0.0.1:0").await?,
-        );
+        let live = Live::load(&plane.client).await?;
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         print(&format!(
             "\n# To go on yourself, in another terminal{}:\nexport KUBECONFIG={}\nexport PATH=\"{}:{}:$PATH\"\n\
              # Try `kubectl delete pod train-1` and see train-2 start. The web page is at http://{}\n",

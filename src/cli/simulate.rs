@@ -21,11 +21,12 @@ pub struct Simulate {
     /// The jobs to replay, as CSV or in the Standard Workload Format, or - for standard input
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
-    /// Nodes to run them on, such as 16xcpu=64,memory=512Gi,nvidia.com/gpu=8, with label:KEY=VALUE for a label; or a
-    /// file from `kubectl get nodes -o yaml`. May be repeated
+    /// Nodes to run them on, such as 16xcpu=64,memory=512Gi,nvidia.com/gpu=8, with label:KEY=VALUE
+    /// for a label; or a file from `kubectl get nodes -o yaml`. May be repeated
     #[arg(long, alias = "node", value_name = "NODES")]
     nodes: Vec<String>,
-    /// A file or folder of Queues and ResourceTypes; may be repeated. Node objects in it count as nodes
+    /// A file or folder of Queues and ResourceTypes; may be repeated. Node objects in it count as
+    /// nodes
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Who decides which job starts next

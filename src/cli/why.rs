@@ -45,7 +45,8 @@ const SUBMITTED_KINDS: [&str; 7] = [
 pub struct Why {
     /// NAME, pod/NAME, job/NAME or ask/NAME
     name: Option<String>,
-    /// A manifest to ask about before submitting it, or - for standard input. Exits with 1 if it would be refused
+    /// A manifest to ask about before submitting it, or - for standard input. Exits with 1 if it
+    /// would be refused
     #[arg(short, long = "filename", value_name = "FILE")]
     file: Option<PathBuf>,
     #[command(flatten)]
@@ -188,7 +189,8 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod, thorough: bool) 
         ));
     }
     let id = id_of(&pod.metadata);
-    // A pod that is not held needs no picture of the cluster, unless it is not even known whether it is managed.
+    // A pod that is not held needs no picture of the cluster, unless it is not even known whether
+    // it is managed.
     let needs_cluster = pod.is_gated() || pod.annotation(keys::ASSIGNED_QUEUE).is_none();
     let noted = pod
         .label(keys::QUEUE)
@@ -232,7 +234,8 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod, thorough: bool) 
             "is not managed by yarnq: it has no label yarnq.io/queue, or is exempt.",
         )
     });
-    // The leader knows of kept room, evictions and failed writes, none of which is in any other object.
+    // The leader knows of reservations, evictions and failed writes, none of which is in any other
+    // object.
     let leaders = ["YieldsToOlder:", "AwaitingPreemption:", "ReleaseFailed:"];
     match pod
         .annotation(keys::WAITING)
@@ -279,7 +282,8 @@ async fn about_pod(client: &Client, subject: String, pod: &Pod, thorough: bool) 
     Ok(answer)
 }
 
-/// From the note that the operator left on a waiting pod, some `others`, and its queues if they can be read.
+/// From the note that the operator left on a waiting pod, some `others`, and its queues if they can
+/// be read.
 async fn from_note(
     client: &Client,
     subject: String,
@@ -300,16 +304,15 @@ async fn from_note(
         ..why::about_pod(&model.core, subject, id_of(&pod.metadata))?
     }
     .because(note);
-    let (request, queues) = (pod.request(), Api::<Queue>::all(client.clone()));
+    let request = pod.request();
+    let queues = Api::<Queue>::all(client.clone());
     let lineage = std::iter::successors(answer.queue.as_deref(), |queue| path::parent(queue));
     let found = futures::future::join_all(lineage.map(|name| queues.get(name))).await;
     let rows = from_statuses(&found.into_iter().flatten().collect::<Vec<_>>());
     let mut limits = rows.iter().rev().flat_map(|row| {
         request.asked().map(|(resource, asked)| {
-            let (used, limit) = (
-                row.total.used.get(resource),
-                row.total.ceiling.get(resource),
-            );
+            let used = row.total.used.get(resource);
+            let limit = row.total.ceiling.get(resource);
             Figures {
                 queue: row.path.clone(),
                 resource: resource.clone(),
@@ -329,7 +332,8 @@ async fn from_note(
 }
 
 async fn about_ask(client: &Client, namespace: &str, ask: &ContainerAsk) -> Result<Answer> {
-    let (name, status) = (ask.name_any(), ask.status.clone().unwrap_or_default());
+    let name = ask.name_any();
+    let status = ask.status.clone().unwrap_or_default();
     let subject = format!("ask {namespace}/{name}");
     let waiting = status.released == 0 && status.granted < ask.spec.count;
     if waiting && let Some(live) = Live::load_if_allowed(client).await? {

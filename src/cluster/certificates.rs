@@ -1,7 +1,8 @@
 //! The webhooks' certificate, shared by all replicas through a Secret.
 //!
-//! The Secret holds generations of self-signed certificates, and the API server is told to trust every one that has
-//! not expired. A new one is trusted for a while before it is served, so rotation fails no request.
+//! The Secret holds generations of self-signed certificates, and the API server is told to trust
+//! every one that has not expired. A new one is trusted for a while before it is served, so
+//! rotation fails no request.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -51,7 +52,8 @@ struct Generation {
 pub struct Keeper {
     pub client: Client,
     pub namespace: String,
-    /// `None` if something else, such as cert-manager, fills the Secret and the webhooks' `caBundle`.
+    /// `None` if something else, such as cert-manager, fills the Secret and the webhooks'
+    /// `caBundle`.
     pub lifetime: Option<Duration>,
 }
 
@@ -125,7 +127,8 @@ impl Keeper {
     }
 
     async fn reconcile(&self) -> Result<Pair, Error> {
-        // The configurations are read first and written at that version, so an old bundle never replaces a newer.
+        // The configurations are read first and written at that version, so an old bundle never
+        // replaces a newer.
         let mutating = Api::<MutatingWebhookConfiguration>::all(self.client.clone())
             .get_opt(NAME)
             .await?;
@@ -258,7 +261,8 @@ fn host(config: &WebhookClientConfig) -> Option<String> {
 }
 
 fn issue(names: &BTreeSet<String>, lifetime: Duration) -> Result<Generation, rcgen::Error> {
-    let (issued, key) = (now(), KeyPair::generate()?);
+    let issued = now();
+    let key = KeyPair::generate()?;
     let moment = rcgen::date_time_ymd(1970, 1, 1) + issued.since(Time(0));
     let mut params = CertificateParams::new(Vec::from_iter(names.clone()))?;
     params

@@ -16,7 +16,8 @@ use tower_http::timeout::ResponseBodyTimeoutLayer;
 use crate::api::keys;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The API server ends any request but a watch within a minute, and sends a watch a bookmark about as often.
+/// The API server ends any request but a watch within a minute, and sends a watch a bookmark about
+/// as often.
 const LONGEST_SILENCE: Duration = Duration::from_secs(65);
 /// Each watch is renewed this often, and so one that has gone dead is noticed five seconds later.
 const WATCH_SECONDS: u32 = 20;
@@ -94,7 +95,8 @@ pub enum PatchKind {
     Strategic,
 }
 
-/// Patches the object at `path`, with a time limit, and without having the whole of it sent back and parsed.
+/// Patches the object at `path`, with a time limit, and without having the whole of it sent back
+/// and parsed.
 pub async fn patch(
     client: &Client,
     path: &str,

@@ -1,8 +1,9 @@
 //! The fence that makes a deposed leader's releases fail.
 //!
-//! Releases carry their leader's epoch. The chart's admission policy lets one through only if a Role, which each new
-//! leader rewrites, allows that epoch. The Lease as a parameter of the policy would be plainer, but an API server stops
-//! following a built-in parameter for good once its binding has been deleted, as an uninstall does.
+//! Releases carry their leader's epoch. The chart's admission policy lets one through only if a
+//! Role, which each new leader rewrites, allows that epoch. The Lease as a parameter of the policy
+//! would be plainer, but an API server stops following a built-in parameter for good once its
+//! binding has been deleted, as an uninstall does.
 
 use std::time::Duration;
 
@@ -69,13 +70,15 @@ impl Fence<'_> {
         if json!(role.rules) == rules {
             return Ok(());
         }
-        // The change may be a successor's, if the Lease was taken from us and we have yet to notice.
+        // The change may be a successor's, if the Lease was taken from us and we have yet to
+        // notice.
         let leases = Api::<Lease>::namespaced(self.client.clone(), self.namespace);
         let lease = within(REQUEST_TIMEOUT, leases.get_opt(NAME)).await?;
         if lease.and_then(|lease| lease.spec?.lease_transitions) != Some(self.epoch) {
             return std::future::pending().await;
         }
-        // At the version that was read, so that a write that was held up cannot land after a successor's.
+        // At the version that was read, so that a write that was held up cannot land after a
+        // successor's.
         let body = json!({"metadata": {"resourceVersion": role.metadata.resource_version}, "rules": rules});
         patch(
             self.client,

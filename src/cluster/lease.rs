@@ -1,4 +1,5 @@
-//! Leader election on a Lease. Each term has an epoch, the Lease's `leaseTransitions`, for the [`Fence`].
+//! Leader election on a Lease. Each term has an epoch, the Lease's `leaseTransitions`, for the
+//! [`Fence`].
 
 use std::time::Duration;
 
@@ -54,7 +55,7 @@ impl Elector {
             match timeout(REQUEST_TIMEOUT, self.try_acquire(&mut seen)).await {
                 Ok(Ok(Some(term))) => return term,
                 Ok(Err(error)) => {
-                    tracing::debug!(error = describe(&error), "cannot take the lease")
+                    tracing::debug!(error = describe(&error), "cannot take the lease");
                 }
                 Ok(Ok(None)) | Err(_) => {}
             }
@@ -159,13 +160,13 @@ impl Elector {
         {
             return Ok(None);
         }
-        // A Lease made anew starts from the time, so that it does not repeat the epochs of one that was deleted.
+        // A Lease made anew starts from the time, so that it does not repeat the epochs of one that
+        // was deleted.
         let first = || i32::try_from(Timestamp::now().as_second() % 1_000_000_000).unwrap_or(0);
-        let (epoch, renewed) = (
-            spec.lease_transitions
-                .map_or_else(first, |last| last.wrapping_add(1).max(0)),
-            Instant::now(),
-        );
+        let epoch = spec
+            .lease_transitions
+            .map_or_else(first, |last| last.wrapping_add(1).max(0));
+        let renewed = Instant::now();
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: DURATION.as_secs().try_into().ok(),
@@ -191,7 +192,8 @@ impl Elector {
 
     /// Returns whether the Lease is still ours.
     async fn renew(&self, term: &mut Term) -> Result<bool, kube::Error> {
-        let (started, mut lease) = (Instant::now(), term.lease.clone());
+        let started = Instant::now();
+        let mut lease = term.lease.clone();
         lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
         let error = match self.api.replace(NAME, &PostParams::default(), &lease).await {
             Ok(lease) => {

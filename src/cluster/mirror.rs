@@ -95,8 +95,8 @@ impl Mirror {
         model
     }
 
-    /// Starts the watches in `tasks`, and returns once the model is whole. Pods come last, since what a pod is to us
-    /// depends on everything else.
+    /// Starts the watches in `tasks`, and returns once the model is whole. Pods come last, since
+    /// what a pod is to us depends on everything else.
     pub async fn load(
         self: &Arc<Self>,
         client: &Client,
@@ -135,7 +135,8 @@ impl Mirror {
         self.listed(start.kinds, scope).await
     }
 
-    /// Returns once the model has every change that was made to `kinds`, named in the plural, before the call.
+    /// Returns once the model has every change that was made to `kinds`, named in the plural,
+    /// before the call.
     pub async fn relist(&self, kinds: &[&'static str]) {
         self.request_relist(kinds);
         let wanted = self.relists.borrow().clone();
@@ -151,9 +152,9 @@ impl Mirror {
 
     fn request_relist(&self, kinds: &[&'static str]) {
         self.relists.send_modify(|relists| {
-            kinds
-                .iter()
-                .for_each(|kind| *relists.entry(kind).or_default() += 1)
+            for kind in kinds {
+                *relists.entry(kind).or_default() += 1;
+            }
         });
     }
 
@@ -176,7 +177,8 @@ impl Mirror {
     }
 
     fn lock_unsettled(&self) -> MutexGuard<'_, Model> {
-        // After a panic halfway through a change, the books cannot be trusted; a restart rebuilds them.
+        // After a panic halfway through a change, the books cannot be trusted; a restart rebuilds
+        // them.
         let mut model = self.model.lock().unwrap_or_else(|_| std::process::abort());
         model.core.set_time(super::now());
         model
@@ -190,7 +192,7 @@ impl Mirror {
         let requested = |relists: &Map<&str, u64>| relists.get(kind.as_str()).copied().unwrap_or(0);
         let report = |answer| {
             self.listed
-                .send_modify(|listed| drop(listed.insert(kind.clone(), answer)))
+                .send_modify(|listed| drop(listed.insert(kind.clone(), answer)));
         };
         loop {
             let answering = requested(&relists.borrow());

@@ -17,7 +17,8 @@ pub use model::Model;
 
 use crate::{api::to_time, time::Time};
 
-/// The name of the webhook configurations, the admission policy and its binding, the Lease and the service account.
+/// The name of the webhook configurations, the admission policy and its binding, the Lease and the
+/// service account.
 pub const NAME: &str = "yarnq";
 
 pub fn now() -> Time {

@@ -14,8 +14,8 @@ pub const NAME: &str = "yarnq-nodes";
 /// A later format takes a new key.
 const KEY: &str = "nodes.v1.json.gz";
 
-/// Empty if nothing was saved. What cannot be read is logged and dropped: the registry then starts from the nodes
-/// that exist, which is better than not starting.
+/// Empty if nothing was saved. What cannot be read is logged and dropped: the registry then starts
+/// from the nodes that exist, which is better than not starting.
 pub async fn load(client: &Client, namespace: &str) -> Result<Memory, kube::Error> {
     let saved = Api::<ConfigMap>::namespaced(client.clone(), namespace)
         .get_opt(NAME)

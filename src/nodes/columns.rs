@@ -1,4 +1,5 @@
-//! An amount per node and resource, laid out to find nodes that hold a request without visiting the others.
+//! An amount per node and resource, laid out to find nodes that hold a request without visiting the
+//! others.
 
 use smallvec::SmallVec;
 
@@ -31,7 +32,8 @@ impl Columns {
         self.of(resource).get(node)
     }
 
-    /// The nodes among `nodes` that hold all of `request`, in slot order. It looks no further than it is asked to.
+    /// The nodes among `nodes` that hold all of `request`, in slot order. It looks no further than
+    /// it is asked to.
     pub fn holding<'a>(
         &'a self,
         request: &Amounts,
@@ -118,7 +120,8 @@ impl Column {
     fn narrow(&self, block: usize, word: u64, amount: u64) -> u64 {
         let amounts = &self.blocks[block];
         let bit = |slot: usize| u64::from(amounts[slot] >= amount) << slot;
-        // Going through the whole block has no branches, which is quicker unless only a few nodes are left.
+        // Going through the whole block has no branches, which is quicker unless only a few nodes
+        // are left.
         if word.count_ones() > 16 {
             word & (0..64).fold(0, |bits, slot| bits | bit(slot))
         } else {

@@ -1,4 +1,5 @@
-//! Which nodes a pod accepts: selectors, required node affinity and tolerations, spelled as Kubernetes spells them.
+//! Which nodes a pod accepts: selectors, required node affinity and tolerations, spelled as
+//! Kubernetes spells them.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Nodes by name, label, taint and accelerator, so that a constraint becomes a set without a pass over the nodes.
+//! Nodes by name, label, taint and accelerator, so that a constraint becomes a set without a pass
+//! over the nodes.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,8 @@ pub(super) struct Index {
     pub accelerators: BTreeMap<Resource, NodeSet>,
 }
 
-/// Every node has labels of its own, such as its host name; a set for each would take quadratic memory.
+/// Every node has labels of its own, such as its host name; a set for each would take quadratic
+/// memory.
 enum Holders {
     One(NodeId),
     Many(NodeSet),

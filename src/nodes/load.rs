@@ -9,7 +9,8 @@ pub enum Load {
     /// A DaemonSet or static pod, which is there for as long as the node is.
     Daemon,
     Unmanaged,
-    /// An unmanaged pod of this negative priority. kube-scheduler evicts it for any ordinary pod, so its room is free.
+    /// An unmanaged pod of this negative priority. kube-scheduler evicts it for any ordinary pod,
+    /// so its room is free.
     Placeholder(i32),
     /// A queued pod that is on the node.
     Bound,
@@ -48,7 +49,8 @@ impl Nodes {
         self.in_use.set(id, !node.queued.is_empty());
         self.with_placeholders
             .set(id, !node.placeholders.is_empty());
-        // Queued pods count toward the totals only on a node that does not offer as much as they hold.
+        // Queued pods count toward the totals only on a node that does not offer as much as they
+        // hold.
         let changes_totals = match load {
             Load::Daemon | Load::Unmanaged => true,
             Load::Bound => !node.is_usable() || was_overfull || node.is_overfull(),

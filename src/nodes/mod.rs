@@ -1,8 +1,8 @@
 //! The node registry, after YARN's NodeManager tracking.
 //!
-//! A node is *registered* until some time after it left or shrank, and *usable* while it is Ready and not cordoned.
-//! Refusals look at the first, releases at the second. Room that a pool could add is held as potential nodes, so
-//! that fit is worked out one way for both.
+//! A node is *registered* until some time after it left or shrank, and *usable* while it is Ready
+//! and not cordoned. Refusals look at the first, releases at the second. Room that a pool could add
+//! is held as potential nodes, so that fit is worked out one way for both.
 
 mod columns;
 mod constraint;
@@ -276,7 +276,8 @@ impl Nodes {
         self.index.with_label(key)
     }
 
-    /// The nodes that have the same value as `node` for the label `key`. There are none if it lacks the label.
+    /// The nodes that have the same value as `node` for the label `key`. There are none if it lacks
+    /// the label.
     pub fn in_domain_of(&self, node: NodeId, key: &Name) -> NodeSet {
         let value = self[node].spec.labels.get(key);
         value.map_or_else(NodeSet::default, |value| {

@@ -112,7 +112,8 @@ impl Node {
         unmanaged.saturating_add(self.queued.get(resource))
     }
 
-    /// Whether more is on it, or planned for it, than it has, in a resource that queued pods use there.
+    /// Whether more is on it, or planned for it, than it has, in a resource that queued pods use
+    /// there.
     pub fn is_overfull(&self) -> bool {
         self.is_overfull_in(&self.queued)
     }

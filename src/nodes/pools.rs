@@ -48,7 +48,8 @@ impl Pool {
             .learned
             .as_ref()
             .map_or(Amounts::NONE, |learned| &learned.size);
-        // A new node reports no GPUs until its device plugin is up, so what was not seen stays as declared.
+        // A new node reports no GPUs until its device plugin is up, so what was not seen stays as
+        // declared.
         let declared = self
             .spec
             .allocatable
@@ -166,7 +167,8 @@ impl Nodes {
                 .remove(&spec.name)
                 .filter(|pool| pool.spec.labels == spec.labels)
                 .and_then(|pool| pool.learned);
-            let (members, potential) = (BTreeSet::new(), BTreeSet::new());
+            let members = BTreeSet::new();
+            let potential = BTreeSet::new();
             self.pools.insert(
                 spec.name.clone(),
                 Pool {
@@ -184,7 +186,8 @@ impl Nodes {
         self.fill_pools();
     }
 
-    /// Lets a node that joins a pool take over a potential one, with the pods that were released for it.
+    /// Lets a node that joins a pool take over a potential one, with the pods that were released
+    /// for it.
     pub(super) fn realize_potential(&mut self, spec: &NodeSpec) -> Option<NodeId> {
         let pool = self.pools.values().find(|pool| pool.includes(spec))?;
         let awaited = pool
@@ -201,7 +204,7 @@ impl Nodes {
             pool.potential.len() != pool.spec.max_nodes.saturating_sub(pool.members.len())
         }) {
             let surplus = pool.members.len() + pool.potential.len() > pool.spec.max_nodes;
-            if let Some(id) = pool.potential.last().filter(|_| surplus) {
+            if surplus && let Some(id) = pool.potential.last() {
                 self.unregister(*id);
             } else {
                 let id = self.slots.insert(Node {

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-/// A node's slot. Slots are dense, so that they can number bits, and are reused once nothing refers to them.
+/// A node's slot. Slots are dense, so that they can number bits, and are reused once nothing refers
+/// to them.
 pub type NodeId = usize;
 
 #[derive(Debug, Default)]

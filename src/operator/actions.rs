@@ -35,9 +35,8 @@ pub(super) async fn run(leader: &Leader) {
             }
             writes.push(carry_out(leader, action, &writers));
         }
-        let idle_for = decisions
-            .next_deadline
-            .map_or(LONGEST_SLEEP, |deadline| deadline.since(now()));
+        let deadline = decisions.next_deadline;
+        let idle_for = deadline.map_or(LONGEST_SLEEP, |deadline| deadline.since(now()));
         tokio::select! {
             () = leader.mirror.changed.notified() => {}
             Some(()) = writes.next() => {}
@@ -52,7 +51,7 @@ async fn carry_out(leader: &Leader, action: Action, writers: &Semaphore) {
             releasing::write(leader, Write::Nomination(nomination), writers).await;
         }
         Action::Release(release) => {
-            releasing::write(leader, Write::Release(release), writers).await
+            releasing::write(leader, Write::Release(release), writers).await;
         }
         Action::Evict { .. } | Action::Delete { .. } if leader.options.observe => {}
         Action::Evict {

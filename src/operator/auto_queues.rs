@@ -1,5 +1,6 @@
-//! Creates the Queue object for a pod that was placed under an `autoCreate` parent, keeps it in step with the
-//! template, and removes it when it has been empty for a while. The webhook creates nothing, so a dry run does not.
+//! Creates the Queue object for a pod that was placed under an `autoCreate` parent, keeps it in
+//! step with the template, and removes it when it has been empty for a while. The webhook creates
+//! nothing, so a dry run does not.
 
 use std::time::Duration;
 
@@ -28,10 +29,8 @@ enum Change {
 }
 
 pub(super) async fn run(leader: &Leader) {
-    let (api, post) = (
-        Api::<Queue>::all(leader.client.clone()),
-        PostParams::default(),
-    );
+    let api = Api::<Queue>::all(leader.client.clone());
+    let post = PostParams::default();
     let mut idle_since = Map::default();
     loop {
         let (changes, queues) = {
@@ -87,8 +86,9 @@ fn changes(model: &Model, idle_since: &mut Map<Name, Time>) -> Vec<Change> {
             ..QueueSpec::default()
         })
     };
-    let (now, mut changes, mut created) =
-        (model.core.now(), Vec::new(), Map::<Name, usize>::default());
+    let now = model.core.now();
+    let mut changes = Vec::new();
+    let mut created = Map::<Name, usize>::default();
     let mut still_idle = Map::default();
     for (_, usage) in model.core.usages().iter() {
         let queue = &usage.queue;
@@ -112,7 +112,9 @@ fn changes(model: &Model, idle_since: &mut Map<Name, Time>) -> Vec<Change> {
                 object
                     .labels_mut()
                     .insert(keys::AUTO_CREATED.into(), "true".into());
-                changes.extend((*count <= settings.max_queues).then_some(Change::Create(object)));
+                if *count <= settings.max_queues {
+                    changes.push(Change::Create(object));
+                }
             }
             (settings, Some(object)) => {
                 let since = (apps == 0 && queue.is_leaf())

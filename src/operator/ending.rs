@@ -60,20 +60,16 @@ pub(super) async fn delete(leader: &Leader, pod: &PodRef, job: Option<&str>, rea
         // A deadline that has passed fails the Job, which would otherwise replace the pod.
         let path = format!("/apis/batch/v1/namespaces/{}/jobs/{job}", pod.namespace);
         let body = json!({"spec": {"activeDeadlineSeconds": 1}});
-        is_done(
-            patch(&leader.client, &path, PatchKind::Merge, &body).await,
-            pod,
-        );
+        let outcome = patch(&leader.client, &path, PatchKind::Merge, &body).await;
+        is_done(outcome, pod);
     }
     let params = DeleteParams::default().preconditions(Preconditions {
         uid: Some(uid_of(pod.uid)),
         resource_version: None,
     });
     let pods = Api::<Pod>::namespaced(leader.client.clone(), &pod.namespace);
-    if is_done(
-        within(REQUEST_TIMEOUT, pods.delete(&pod.name, &params)).await,
-        pod,
-    ) {
+    let outcome = within(REQUEST_TIMEOUT, pods.delete(&pod.name, &params)).await;
+    if is_done(outcome, pod) {
         leader.metrics.evicted(reason.cause);
         leader.report(pod, reason).await;
     } else {

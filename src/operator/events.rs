@@ -46,7 +46,8 @@ impl Allowance {
 }
 
 impl Context {
-    /// Tells drivers of their refused workers, for ever. Any replica may have refused one, so each does this.
+    /// Tells drivers of their refused workers, for ever. Any replica may have refused one, so each
+    /// does this.
     pub async fn report_refused_workers(self, mut notices: mpsc::Receiver<Notice>) {
         let mut reported = Map::<_, Instant>::default();
         while let Some(Notice { pod, reason }) = notices.recv().await {
@@ -63,10 +64,8 @@ impl Context {
 
     /// Records an Event on a pod. One that is lost is not missed enough to retry.
     pub async fn report(&self, pod: &PodRef, reason: &Reason) {
-        let (now, namespace) = (
-            Some(Time(Timestamp::now())),
-            Some(pod.namespace.to_string()),
-        );
+        let now = Some(Time(Timestamp::now()));
+        let namespace = Some(pod.namespace.to_string());
         let expected = reason.cause.is_passing() || reason.cause == Cause::WouldPreempt;
         let event = Event {
             metadata: ObjectMeta {

@@ -21,7 +21,8 @@ use crate::cluster::{
     saved_nodes,
 };
 
-/// The least time between two writes that are not releases, and the most that one gives way to releases.
+/// The least time between two writes that are not releases, and the most that one gives way to
+/// releases.
 const SLOW_WRITE_GAP: Duration = Duration::from_millis(10);
 const SLOW_WRITE_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -100,7 +101,8 @@ impl Context {
                     () = self.follow() => return,
                 }
             };
-            let (epoch, fence) = (term.epoch, elector.fence(term.epoch));
+            let epoch = term.epoch;
+            let fence = elector.fence(term.epoch);
             let leading = async {
                 if !current {
                     fence.raise().await;
@@ -110,7 +112,8 @@ impl Context {
                 tokio::join!(self.lead(epoch), fence.maintain());
             };
             tokio::select! {
-                // First, so that a process waking from a pause sees that its term is over before it does anything.
+                // First, so that a process waking from a pause sees that its term is over before it
+                // does anything.
                 biased;
                 () = elector.hold(&mut term) => tracing::warn!(epoch, "lost the lease"),
                 () = leading => return,
@@ -161,9 +164,9 @@ impl Context {
             status::write_resource_types(&leader),
             async {
                 if self.options.observe {
-                    observing::lift_gates(&leader).await
+                    observing::lift_gates(&leader).await;
                 } else {
-                    reasons::run(&leader).await
+                    reasons::run(&leader).await;
                 }
             },
             auto_queues::run(&leader),

@@ -1,5 +1,5 @@
-//! Prometheus metrics. Labels come from closed sets or from administrators, never from tenants: auto-created queues,
-//! whose names may be people's, count only in their parents.
+//! Prometheus metrics. Labels come from closed sets or from administrators, never from tenants:
+//! auto-created queues, whose names may be people's, count only in their parents.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use prometheus_client::{
 use crate::{
     api::keys,
     cluster::Mirror,
-    nodes::Presence,
+    nodes::{Node, Presence},
     resources::{Ratio, Resource},
     scheduler::Cause,
 };
@@ -176,12 +176,10 @@ async fn cluster_state(mirror: &Mirror) -> Registry {
             "What a queue's waiting pods ask for, in cores, bytes or units",
         ),
     ];
-    let (pods, ready) = (
-        family("queue_pods", "A queue's pods, by state"),
-        family("queue_ready", "Whether a queue can release pods"),
-    );
+    let pods = family("queue_pods", "A queue's pods, by state");
+    let ready = family("queue_ready", "Whether a queue can release pods");
     let nodes = family("nodes", "Registered nodes, by state");
-    let number = |amount: u64, per: u64| Ratio::new(amount, per).approximate();
+
     let paths = mirror.lock().core.queue_paths();
     for path in paths {
         tokio::task::yield_now().await;
@@ -232,28 +230,30 @@ async fn cluster_state(mirror: &Mirror) -> Registry {
             .get_or_create(&vec![queue])
             .set(f64::from(view.state() != "NotReady"));
     }
+    count_nodes(mirror, &nodes);
+    registry
+}
+
+fn count_nodes(mirror: &Mirror, gauges: &Gauges) {
+    let state_of = |node: &Node| match node.presence {
+        Presence::Present if node.is_usable() => Some("usable"),
+        Presence::Present => Some("unusable"),
+        Presence::Gone => Some("gone"),
+        _ => None,
+    };
     let model = mirror.lock();
     for state in ["usable", "unusable", "gone"] {
-        let count = model
-            .core
-            .nodes()
-            .iter()
-            .filter(|(_, node)| match node.presence {
-                Presence::Present => {
-                    state
-                        == if node.is_usable() {
-                            "usable"
-                        } else {
-                            "unusable"
-                        }
-                }
-                presence => presence == Presence::Gone && state == "gone",
-            });
-        nodes
-            .get_or_create(&vec![("state", state.into())])
-            .set(number(count.count() as u64, 1));
+        let nodes = model.core.nodes().iter();
+        let count = nodes
+            .filter(|(_, node)| state_of(node) == Some(state))
+            .count();
+        let labels = vec![("state", state.into())];
+        gauges.get_or_create(&labels).set(number(count as u64, 1));
     }
-    registry
+}
+
+fn number(amount: u64, per: u64) -> f64 {
+    Ratio::new(amount, per).approximate()
 }
 
 fn by_reason(cause: Cause) -> Labels {

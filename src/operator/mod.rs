@@ -1,5 +1,5 @@
-//! The running operator. Every replica mirrors the cluster and serves webhooks; the one that holds the Lease also
-//! decides and writes.
+//! The running operator. Every replica mirrors the cluster and serves webhooks; the one that holds
+//! the Lease also decides and writes.
 
 mod actions;
 mod auto_queues;
@@ -59,10 +59,12 @@ pub struct Options {
     /// How long each certificate that the operator issues is valid
     #[arg(long, default_value = "365d", value_name = "DURATION", value_parser = crate::api::parse_duration)]
     pub certificate_lifetime: Duration,
-    /// Serve the tls.crt and tls.key that something else, such as cert-manager, keeps in the Secret yarnq-external-tls
+    /// Serve the tls.crt and tls.key that something else, such as cert-manager, keeps in the Secret
+    /// yarnq-external-tls
     #[arg(long)]
     pub external_certificate: bool,
-    /// How long to go on answering webhooks after SIGTERM, while the API server learns that this replica is going
+    /// How long to go on answering webhooks after SIGTERM, while the API server learns that this
+    /// replica is going
     #[arg(long, default_value = "0s", value_name = "DURATION", value_parser = crate::api::parse_duration)]
     pub shutdown_delay: Duration,
 }
@@ -86,11 +88,10 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let mirror = Mirror::new(Model::new(&options.namespace));
-    let (metrics, ready) = (
-        Arc::new(metrics::Metrics::new()),
-        Arc::new(AtomicBool::new(false)),
-    );
-    // A port that is taken should fail now, but the webhook's port must refuse connections until we can answer.
+    let metrics = Arc::new(metrics::Metrics::new());
+    let ready = Arc::new(AtomicBool::new(false));
+    // A port that is taken should fail now, but the webhook's port must refuse connections until we
+    // can answer.
     drop(listen(options.webhook_addr)?);
     let probes = axum_server::from_tcp(listen(options.http_addr)?)?
         .serve(probes(&mirror, &metrics, &ready).into_make_service());
@@ -158,10 +159,10 @@ pub async fn run(
     let mut stop = std::pin::pin!(stop);
     let (term, mut watches, mut server) = tokio::select! {
         started = working => started?,
-        () = &mut stop => return {
-            let _: () = elector.resign().await;
-            Ok(())
-        },
+        () = &mut stop => {
+            elector.resign().await;
+            return Ok(());
+        }
     };
     tokio::select! {
         () = context.campaign(&elector, term) => return Err(Error::TaskEnded),
@@ -179,7 +180,8 @@ pub async fn run(
     Ok(())
 }
 
-/// The chart puts the pod's own address before the port, and cannot know whether that needs IPv6's brackets.
+/// The chart puts the pod's own address before the port, and cannot know whether that needs IPv6's
+/// brackets.
 fn parse_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
     let (address, port) = text.rsplit_once(':').unwrap_or_default();
     text.parse()
@@ -202,10 +204,8 @@ async fn load(
     loop {
         match saved_nodes::load(client, namespace).await {
             Ok(memory) => {
-                return {
-                    mirror.lock().core.recall_nodes(memory);
-                    Ok(())
-                };
+                mirror.lock().core.recall_nodes(memory);
+                return Ok(());
             }
             Err(error) => tracing::warn!(error = describe(&error), "cannot load the saved nodes"),
         }
@@ -229,7 +229,9 @@ fn probes(
     metrics: &Arc<metrics::Metrics>,
     ready: &Arc<AtomicBool>,
 ) -> Router {
-    let (mirror, metrics, ready) = (mirror.clone(), metrics.clone(), ready.clone());
+    let mirror = mirror.clone();
+    let metrics = metrics.clone();
+    let ready = ready.clone();
     let readiness = move || {
         if ready.load(Ordering::Relaxed) {
             (StatusCode::OK, "ok\n")

@@ -1,4 +1,5 @@
-//! While only observing, pods that were gated before must not be left to wait behind those that no longer are.
+//! While only observing, pods that were gated before must not be left to wait behind those that no
+//! longer are.
 
 use std::time::Duration;
 

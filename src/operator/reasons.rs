@@ -7,10 +7,9 @@ use tokio::time::sleep;
 
 use super::{actions::pod_path, leader::Leader};
 use crate::{
-    Name,
     api::keys,
     cluster::{Model, PatchKind, model::note_hash, patch},
-    scheduler::{Cause, PodRef, PodUid, Reason},
+    scheduler::{Cause, Explanation, Pod, PodUid, Reason},
 };
 
 /// Most pods start sooner than this, and then cost no write.
@@ -24,7 +23,15 @@ enum Note {
     Current,
     /// It is too early to say.
     Pending,
-    Due(PodRef, Name, Reason),
+    Due(Reason),
+}
+
+/// Some of the waiting pods.
+struct Lot {
+    due: Vec<PodUid>,
+    is_settled: bool,
+    /// `None` if no pod comes after these.
+    last: Option<PodUid>,
 }
 
 pub(super) async fn run(leader: &Leader) {
@@ -40,66 +47,85 @@ pub(super) async fn run(leader: &Leader) {
 
 /// Returns whether every pod's note was already right.
 async fn sweep(leader: &Leader) -> bool {
-    let (mut after, mut settled) = (Bound::Unbounded, true);
+    let mut after = Bound::Unbounded;
+    let mut is_settled = true;
     loop {
-        let (stale, last) = {
-            let model = leader.mirror.lock();
-            let lot: Vec<_> = model
-                .notes
-                .range((after, Bound::Unbounded))
-                .take(LOT)
-                .map(|(id, _)| *id)
-                .collect();
-            let last = lot.last().copied().filter(|_| lot.len() == LOT);
-            (
-                lot.into_iter()
-                    .map(|id| (id, note(&model, id)))
-                    .filter(|(_, note)| !matches!(note, Note::Current))
-                    .collect::<Vec<_>>(),
-                last,
-            )
-        };
-        settled &= stale.is_empty();
-        for (id, _) in stale
-            .into_iter()
-            .filter(|(_, note)| matches!(note, Note::Due(..)))
-        {
+        let lot = look_at_lot(&leader.mirror.lock(), after);
+        is_settled &= lot.is_settled;
+        for uid in lot.due {
             leader.give_way().await;
-            let Note::Due(pod, revision, reason) = note(&leader.mirror.lock(), id) else {
-                continue;
-            };
-            // At this version only, so that the note never lands on a pod that has just been released.
-            let body = json!({"metadata": {"resourceVersion": revision, "annotations": {keys::WAITING: reason.to_string()}}});
-            if patch(&leader.client, &pod_path(&pod), PatchKind::Merge, &body)
-                .await
-                .is_ok()
-                && leader.events.allow()
-            {
-                leader.report(&pod, &reason).await;
-            }
+            write_note(leader, uid).await;
         }
-        let Some(last) = last else { return settled };
+        let Some(last) = lot.last else {
+            return is_settled;
+        };
         after = Bound::Excluded(last);
         sleep(BETWEEN_LOTS).await;
     }
 }
 
-fn note(model: &Model, uid: PodUid) -> Note {
+fn look_at_lot(model: &Model, after: Bound<PodUid>) -> Lot {
+    let mut lot = Lot {
+        due: Vec::new(),
+        is_settled: true,
+        last: None,
+    };
+    let mut explainer = model.core.explainer();
+    let mut uids = model
+        .notes
+        .range((after, Bound::Unbounded))
+        .map(|(uid, _)| *uid);
+    for uid in uids.by_ref().take(LOT) {
+        lot.last = Some(uid);
+        match note(model, uid, &mut explainer) {
+            Note::Current => continue,
+            Note::Pending => {}
+            Note::Due(_) => lot.due.push(uid),
+        }
+        lot.is_settled = false;
+    }
+    if uids.next().is_none() {
+        lot.last = None;
+    }
+    lot
+}
+
+async fn write_note(leader: &Leader, uid: PodUid) {
+    let (pod, revision, reason) = {
+        let model = leader.mirror.lock();
+        let Some(pod) = model.core.find_pod(uid) else {
+            return;
+        };
+        let Note::Due(reason) = note(&model, uid, model.core.explainer()) else {
+            return;
+        };
+        (pod.reference(), pod.info.revision.clone(), reason)
+    };
+    // The patch names this version, so that the note never lands on a pod that has just been
+    // released.
+    let annotations = json!({keys::WAITING: reason.to_string()});
+    let body = json!({"metadata": {"resourceVersion": revision, "annotations": annotations}});
+    let outcome = patch(&leader.client, &pod_path(&pod), PatchKind::Merge, &body).await;
+    if outcome.is_ok() && leader.events.allow() {
+        leader.report(&pod, &reason).await;
+    }
+}
+
+fn note(model: &Model, uid: PodUid, explain: impl FnOnce(&Pod) -> Option<Explanation>) -> Note {
     let Some(pod) = model.core.find_pod(uid).filter(|pod| pod.is_waiting()) else {
         return Note::Current;
     };
     if model.core.now().since(pod.info.created) < QUIET_FOR {
         return Note::Pending;
     }
-    match model
-        .core
-        .explain(pod)
-        .map(|explanation| explanation.reason)
-    {
-        Some(reason) if reason.cause == Cause::Starting => Note::Pending,
-        Some(reason) if model.notes.get(&uid) != Some(&note_hash(&reason.to_string())) => {
-            Note::Due(pod.reference(), pod.info.revision.clone(), reason)
-        }
-        _ => Note::Current,
+    let Some(Explanation { reason, .. }) = explain(pod) else {
+        return Note::Current;
+    };
+    if reason.cause == Cause::Starting {
+        Note::Pending
+    } else if model.notes.get(&uid) == Some(&note_hash(&reason.to_string())) {
+        Note::Current
+    } else {
+        Note::Due(reason)
     }
 }

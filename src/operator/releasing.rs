@@ -1,7 +1,7 @@
 //! The writes that release a pod: naming its node, and lifting its gate.
 //!
-//! Each patch names the pod's version, so it applies to the pod that was judged or not at all. That makes every unclear
-//! outcome safe: the pod stays charged, and the watch shows what became of it.
+//! Each patch names the pod's version, so it applies to the pod that was judged or not at all. That
+//! makes every unclear outcome safe: the pod stays charged, and the watch shows what became of it.
 
 use std::{sync::atomic::Ordering, time::Duration};
 
@@ -32,7 +32,8 @@ enum Progress {
 
 pub(super) async fn write(leader: &Leader, write: Write, writers: &Semaphore) {
     let mut progress = attempt(leader, &write, writers, false).await;
-    // From here on it holds up no other release, since only its own namespace's writes may be failing.
+    // From here on it holds up no other release, since only its own namespace's writes may be
+    // failing.
     leader.releasing.fetch_sub(1, Ordering::Relaxed);
     let mut pause = FIRST_PAUSE;
     while progress == Progress::TryAgain {
@@ -65,13 +66,8 @@ async fn attempt(
             return Progress::Over;
         }
     };
-    let outcome = patch(
-        &leader.client,
-        &pod_path(&target.pod),
-        PatchKind::Merge,
-        &body,
-    )
-    .await;
+    let path = pod_path(&target.pod);
+    let outcome = patch(&leader.client, &path, PatchKind::Merge, &body).await;
     if outcome.is_ok() && outlook == Outlook::Stands {
         leader.metrics.released(release.waited);
     }
@@ -88,11 +84,8 @@ async fn nominate(leader: &Leader, nomination: &Nomination) -> Progress {
         "metadata": {"resourceVersion": target.revision},
         "status": {"nominatedNodeName": nomination.node},
     });
-    judge(
-        leader,
-        target,
-        patch(&leader.client, &path, PatchKind::Merge, &body).await,
-    )
+    let outcome = patch(&leader.client, &path, PatchKind::Merge, &body).await;
+    judge(leader, target, outcome)
 }
 
 fn judge(leader: &Leader, target: &PodVersion, outcome: Result<(), kube::Error>) -> Progress {
@@ -139,7 +132,8 @@ fn release_patch(release: &Release, epoch: i32) -> Value {
     json!({"metadata": metadata, "spec": spec})
 }
 
-/// Gives the pod a new version, so that an earlier attempt cannot land. The core then offers the release afresh.
+/// Gives the pod a new version, so that an earlier attempt cannot land. The core then offers the
+/// release afresh.
 fn voiding_patch(target: &PodVersion) -> Value {
     // The time makes sure that this is a change.
     let message = format!("by {} its queue's ceiling had fallen.", from_time(now()));

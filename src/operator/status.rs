@@ -1,4 +1,5 @@
-//! The status of our three kinds. Each is written only when it differs from what the watch last showed.
+//! The status of our three kinds. Each is written only when it differs from what the watch last
+//! showed.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -22,6 +23,7 @@ use crate::{
     queues::{Standing, path},
     report::status_of,
     resources::Resource as ResourceName,
+    scheduler::Finding,
 };
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
@@ -42,13 +44,7 @@ pub(super) async fn write_queues(leader: &Leader) {
                 continue;
             };
             // Once the status shows a generation, no release under an older one may follow.
-            if leader
-                .mirror
-                .lock()
-                .queues
-                .get(&name)
-                .is_some_and(|queue| is_edited(queue))
-            {
+            if is_edited(&leader.mirror.lock(), &name) {
                 leader.attempts.drain().await;
             }
             if !write::<Queue>(leader, &metadata, &status).await {
@@ -62,19 +58,11 @@ pub(super) async fn write_queues(leader: &Leader) {
 pub(super) async fn write_asks(leader: &Leader) {
     let mut written_at = None;
     loop {
-        let (version, keys) = {
-            let model = leader.mirror.lock();
-            let version = Some(model.core.version());
-            (
-                version,
-                model
-                    .asks
-                    .keys()
-                    .take_while(|_| version != written_at)
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            )
-        };
+        let version = Some(leader.mirror.lock().core.version());
+        let mut keys = Vec::new();
+        if version != written_at {
+            keys.extend(leader.mirror.lock().asks.keys().cloned());
+        }
         written_at = version;
         let mut slots = 0;
         for key in &keys {
@@ -98,13 +86,7 @@ pub(super) async fn write_asks(leader: &Leader) {
 
 pub(super) async fn write_resource_types(leader: &Leader) {
     loop {
-        let names: Vec<_> = leader
-            .mirror
-            .lock()
-            .resource_types
-            .keys()
-            .cloned()
-            .collect();
+        let names = Vec::from_iter(leader.mirror.lock().resource_types.keys().cloned());
         for name in names {
             let status = resource_type_status(&leader.mirror.lock(), &name);
             if let Some((metadata, status)) = status {
@@ -141,17 +123,19 @@ async fn write<K: Resource<DynamicType = ()>>(
     false
 }
 
-fn is_edited(queue: &Queue) -> bool {
-    let ready = queue
-        .status
-        .as_ref()
-        .and_then(|status| status.conditions.first());
+fn is_edited(model: &Model, name: &str) -> bool {
+    let Some(queue) = model.queues.get(name) else {
+        return false;
+    };
+    let status = queue.status.as_ref();
+    let ready = status.and_then(|status| status.conditions.first());
     ready.is_none_or(|ready| ready.observed_generation != queue.metadata.generation)
 }
 
 /// `None` if the object already has the right one.
 fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> {
-    let (object, view) = (model.queues.get(name)?, model.core.queue_view(name)?);
+    let object = model.queues.get(name)?;
+    let view = model.core.queue_view(name)?;
     let before = object
         .status
         .as_ref()
@@ -167,15 +151,12 @@ fn queue_status(model: &Model, name: &str) -> Option<(ObjectMeta, QueueStatus)> 
         || condition("Ready", true, "Ready", ""),
         |finding| condition("Ready", false, finding.kind, &finding.message),
     );
+    let mut conditions = vec![ready];
+    for Finding { kind, message } in others {
+        conditions.push(condition(kind, true, kind, message));
+    }
     let status = QueueStatus {
-        conditions: [ready]
-            .into_iter()
-            .chain(
-                others
-                    .iter()
-                    .map(|finding| condition(finding.kind, true, finding.kind, &finding.message)),
-            )
-            .collect(),
+        conditions,
         ..status_of(&view)
     };
     (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
@@ -206,47 +187,34 @@ fn ask_status(model: &Model, key: &(Name, Name)) -> Option<(ObjectMeta, Containe
 }
 
 fn resource_type_status(model: &Model, name: &str) -> Option<(ObjectMeta, ResourceTypeStatus)> {
-    let (object, nodes) = (model.resource_types.get(name)?, model.core.nodes());
+    let object = model.resource_types.get(name)?;
+    let nodes = model.core.nodes();
     let resource = ResourceName::from(object.spec.resource.as_str());
     let spelled = |amount| Some(resource.spell(amount));
     let one = [(resource.clone(), 1)].into_iter().collect();
     let partitions = nodes.partitions.iter();
-    let having = |partition: &crate::nodes::Partition| {
-        nodes
-            .size
-            .holding(
-                &one,
-                &partition.registered.clone().without(&nodes.potential),
-            )
-            .count()
+    let mut total = 0_u64;
+    let mut largest = 0;
+    let mut having = 0;
+    for partition in partitions {
+        let real = partition.registered.clone().without(&nodes.potential);
+        total = total.saturating_add(partition.totals.live.get(&resource));
+        largest = largest.max(nodes.size.largest(&resource, &partition.registered));
+        having += nodes.size.holding(&one, &real).count();
+    }
+    let problem = match (object.spec.to_core(), model.core.types().of(&resource)) {
+        (Err(error), _) => Some(error.to_string()),
+        (_, Some((first, _))) if first != name => {
+            Some(format!("ResourceType {first} has the same resource"))
+        }
+        _ => None,
     };
-    let rival = model
-        .core
-        .types()
-        .of(&resource)
-        .filter(|(first, _)| *first != name)
-        .map(|(first, _)| format!("ResourceType {first} has the same resource"));
     let status = ResourceTypeStatus {
-        total: spelled(
-            partitions
-                .clone()
-                .map(|partition| partition.totals.live.get(&resource))
-                .fold(0, u64::saturating_add),
-        ),
+        total: spelled(total),
         used: spelled(model.core.usages().used_in(path::ROOT).get(&resource)),
-        largest_node: spelled(
-            partitions
-                .clone()
-                .map(|partition| nodes.size.largest(&resource, &partition.registered))
-                .fold(0, u64::max),
-        ),
-        nodes: partitions.map(having).sum::<usize>().try_into().ok(),
-        problem: object
-            .spec
-            .to_core()
-            .err()
-            .map(|error| error.to_string())
-            .or(rival),
+        largest_node: spelled(largest),
+        nodes: having.try_into().ok(),
+        problem,
     };
     (object.status.as_ref() != Some(&status)).then(|| (object.metadata.clone(), status))
 }

@@ -15,7 +15,8 @@ use crate::{
 const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Context {
-    /// Call it once the fence is up. Listing every pod takes seconds in a large cluster, so that is the last resort.
+    /// Call it once the fence is up. Listing every pod takes seconds in a large cluster, so that is
+    /// the last resort.
     pub(super) async fn catch_up(&self, epoch: i32) {
         let pods = async {
             if timeout(ECHO_TIMEOUT, self.echo(epoch)).await != Ok(true) {
@@ -29,8 +30,8 @@ impl Context {
         );
     }
 
-    /// Marks one managed pod, and returns true when the watch shows that. Watches keep order, so by then it has
-    /// shown every earlier change to any pod.
+    /// Marks one managed pod, and returns true when the watch shows that. Watches keep order, so by
+    /// then it has shown every earlier change to any pod.
     async fn echo(&self, epoch: i32) -> bool {
         let chosen = {
             let model = self.mirror.lock();

@@ -26,7 +26,8 @@ impl AccessList {
 }
 
 impl Queue {
-    /// With no `submit` list on its path a queue is open; otherwise a list on it or above it must name the user.
+    /// With no `submit` list on its path a queue is open; otherwise a list on it or above it must
+    /// name the user.
     pub fn may_submit(&self, who: &Identity, namespace: &str) -> bool {
         let mut lists = self
             .ancestors()

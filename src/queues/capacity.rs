@@ -78,8 +78,9 @@ pub struct Division {
     pub percentages_scaled: bool,
 }
 
-/// Divides `total` among siblings, each given as its share and its ceiling: quantities first, then percentages of
-/// the rest, then weights of what remains. What a ceiling cuts off goes to the weights.
+/// Divides `total` among siblings, each given as its share and its ceiling: quantities first, then
+/// percentages of the rest, then weights of what remains. What a ceiling cuts off goes to the
+/// weights.
 pub fn divide(total: u64, resource: &Resource, siblings: &[(Share, u64)]) -> Division {
     let stated = |pick: &dyn Fn(Share) -> u64| {
         siblings
@@ -123,13 +124,15 @@ pub fn divide(total: u64, resource: &Resource, siblings: &[(Share, u64)]) -> Div
         .collect();
 
     // Fill the lowest ceilings first, so that each one's excess is shared by the rest.
-    let (mut rest, mut weight_left) = (total - sum(&parts), u128::from(sum(&weights)));
+    let mut rest = total - sum(&parts);
+    let mut weight_left = u128::from(sum(&weights));
     let mut weighted: Vec<usize> = (0..siblings.len())
         .filter(|index| weights[*index] > 0)
         .collect();
     weighted.sort_by_key(|index| crate::resources::Ratio::new(siblings[*index].1, weights[*index]));
     for index in weighted {
-        let (ceiling, weight) = (siblings[index].1, u128::from(weights[index]));
+        let ceiling = siblings[index].1;
+        let weight = u128::from(weights[index]);
         if u128::from(rest) * weight < u128::from(ceiling) * weight_left {
             break;
         }

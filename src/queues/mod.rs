@@ -1,5 +1,5 @@
-//! The queue tree: what each queue inherits, what it is guaranteed and limited to, who may use it, and where a
-//! submission goes. Nothing here knows what is running.
+//! The queue tree: what each queue inherits, what it is guaranteed and limited to, who may use it,
+//! and where a submission goes. Nothing here knows what is running.
 
 mod access;
 mod capacity;

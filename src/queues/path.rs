@@ -30,7 +30,8 @@ pub fn is_valid(path: &str) -> bool {
         && path.split('.').all(is_legal)
 }
 
-/// `text` as one level of a path. Text that has to change gains a hash of itself, so that two never collide.
+/// `text` as one level of a path. Text that has to change gains a hash of itself, so that two never
+/// collide.
 pub fn segment(text: &str) -> Name {
     if is_legal(text) {
         return text.into();

@@ -12,7 +12,8 @@ pub struct Rule {
     pub target: Option<String>,
     /// Whether the rule applies even when the submission names a queue.
     pub overrides: bool,
-    /// Whether to refuse, rather than try the next rule, when there is no queue that the user may use.
+    /// Whether to refuse, rather than try the next rule, when there is no queue that the user may
+    /// use.
     pub rejects: bool,
     /// Whether a queue that has yet to be auto-created will do.
     pub creates: bool,

@@ -28,7 +28,8 @@ pub struct Queue {
     pub children: Vec<Name>,
     pub spec: Arc<QueueSpec>,
     pub standing: Standing,
-    /// Partitions that it or a descendant lists: a parent needs no settings to pass a partition down.
+    /// Partitions that it or a descendant lists: a parent needs no settings to pass a partition
+    /// down.
     listed_below: BTreeSet<Name>,
 }
 
@@ -308,7 +309,8 @@ impl Queue {
     }
 }
 
-/// The newest queues past the limit, so that adding one harms none that is in use. Root is never among them.
+/// The newest queues past the limit, so that adding one harms none that is in use. Root is never
+/// among them.
 fn surplus(declared: &BTreeMap<Name, Result<Arc<QueueSpec>, String>>) -> BTreeSet<&Name> {
     if declared.len() <= MAX_QUEUES {
         return BTreeSet::new();

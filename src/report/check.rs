@@ -1,4 +1,5 @@
-//! Checking manifests by the operator's own logic: reading them, and what they would do to a cluster.
+//! Checking manifests by the operator's own logic: reading them, and what they would do to a
+//! cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,8 +38,9 @@ enum Unconverted {
 
 impl Manifests {
     pub fn read(objects: Vec<Value>) -> Result<Self, serde_json::Error> {
-        let (crds, mut manifests, mut seen) =
-            (schema::crds()?, Manifests::default(), BTreeSet::new());
+        let crds = schema::crds()?;
+        let mut manifests = Manifests::default();
+        let mut seen = BTreeSet::new();
         for object in objects {
             let text = |pointer: &str| {
                 object
@@ -47,8 +49,9 @@ impl Manifests {
                     .unwrap_or_default()
                     .to_owned()
             };
-            let (version, kind, name) =
-                (text("/apiVersion"), text("/kind"), text("/metadata/name"));
+            let version = text("/apiVersion");
+            let kind = text("/kind");
+            let name = text("/metadata/name");
             let crd = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == kind);
             let outcome = match crd {
                 _ if kind.is_empty() => Err("has no kind".into()),
@@ -174,10 +177,8 @@ impl Manifests {
     /// The asks among them that would be refused, whoever submitted them.
     pub fn refused_asks(&self, model: &Model) -> Vec<String> {
         let refusal = |ask: &ContainerAsk| {
-            let (who, namespace) = (
-                std::sync::Arc::default(),
-                ask.namespace().unwrap_or_default(),
-            );
+            let who = std::sync::Arc::default();
+            let namespace = ask.namespace().unwrap_or_default();
             let queue = model.core.tree().place(&model.submission(
                 &namespace,
                 &who,
@@ -239,7 +240,8 @@ pub fn changes(before: &[QueueRow], after: &[QueueRow]) -> Vec<String> {
             (old.state != row.state)
                 .then(|| format!("{}: state {} -> {}", row.path, old.state, row.state)),
         );
-        let (old, new) = (&old.total, &row.total);
+        let old = &old.total;
+        let new = &row.total;
         let pairs: [(_, &Amounts, _); 3] = [
             ("guarantee", &old.guaranteed, &new.guaranteed),
             ("ceiling", &old.ceiling, &new.ceiling),

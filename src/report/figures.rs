@@ -15,7 +15,8 @@ const HEADER: [&str; 6] = [
 pub fn figures_text(figures: &Figures) -> String {
     let resource = figures.resource.to_uppercase();
     let header = |title: &str| Vec::from_iter([title].into_iter().chain(HEADER).map(String::from));
-    // A blank line would end the table's columns, so the parts are set apart by rows of empty cells.
+    // A blank line would end the table's columns, so the parts are set apart by rows of empty
+    // cells.
     let gap = vec![String::new(); HEADER.len() + 1];
     let mut rows = vec![header(""), row("All", &figures.overall)];
     for (title, groups) in [("QUEUE", &figures.by_queue), (&resource, &figures.by_size)] {

@@ -7,7 +7,7 @@ use crate::{
     Name,
     api::{from_time, spell},
     nodes::{Health, Node, Presence},
-    resources::Amounts,
+    resources::{Amounts, Resource},
     scheduler::{App, Pod, QueueFigures, Reason, Scheduler},
     time::Time,
 };
@@ -152,8 +152,15 @@ pub fn nodes_listing(core: &Scheduler, wide: bool) -> Listing {
             "remembered": remembered.map(|(shape, until)| json!({"allocatable": spell(shape), "until": from_time(until)})),
         }));
     }
+    list_pools(core, &resources, &mut listing);
+    listing
+}
+
+fn list_pools(core: &Scheduler, resources: &[Resource], listing: &mut Listing) {
     for (name, pool) in &core.nodes().pools {
-        let (size, count, most) = (pool.node_size(), pool.members.len(), pool.spec.max_nodes);
+        let size = pool.node_size();
+        let count = pool.members.len();
+        let most = pool.spec.max_nodes;
         let state = if pool.stalled_until.is_some() {
             "Stalled"
         } else {
@@ -179,7 +186,6 @@ pub fn nodes_listing(core: &Scheduler, wide: bool) -> Listing {
             .items
             .push(json!({"pool": name, "state": state, "nodes": count, "maxNodes": most, "allocatable": spell(&size)}));
     }
-    listing
 }
 
 pub struct AppRow<'a> {
@@ -264,7 +270,8 @@ pub fn apps_listing(
     let columns = if wide { header.len() } else { header.len() - 2 };
     let mut listing = Listing::new(&header[..columns], "There are no applications.");
     for row in rows {
-        let (app, reason) = (row.app, reason(row));
+        let app = row.app;
+        let reason = reason(row);
         let cause = reason
             .as_ref()
             .and_then(|reason| reason.split(':').next())

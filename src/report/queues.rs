@@ -136,7 +136,8 @@ pub fn from_statuses(queues: &[Queue]) -> Vec<QueueRow> {
     rows
 }
 
-/// The resources worth a column: those that nodes always have but few pods ask for are left out until one does.
+/// The resources worth a column: those that nodes always have but few pods ask for are left out
+/// until one does.
 pub fn notable<'a>(all: impl IntoIterator<Item = &'a QueueFigures>) -> Vec<Resource> {
     let routine = |resource: &Resource| {
         (resource.is_bytes() && *resource != Resource::MEMORY)
@@ -203,14 +204,12 @@ pub fn queues_listing(rows: &[QueueRow], wide: bool) -> Listing {
         let depth = std::iter::successors(path::parent(&row.path), |above| path::parent(above))
             .take_while(|above| paths.contains(above))
             .count();
-        let (indent, name) = (
-            "  ".repeat(depth),
-            if depth == 0 || wide {
-                &row.path
-            } else {
-                path::leaf(&row.path)
-            },
-        );
+        let indent = "  ".repeat(depth);
+        let name = if depth == 0 || wide {
+            &row.path
+        } else {
+            path::leaf(&row.path)
+        };
         let start = [
             format!("{indent}{name}"),
             row.state.clone(),

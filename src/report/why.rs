@@ -79,7 +79,8 @@ impl Answer {
         }
     }
 
-    /// Adds the limit in the way, and the applications in the model that hold most of what it limits.
+    /// Adds the limit in the way, and the applications in the model that hold most of what it
+    /// limits.
     pub fn limited_by(
         mut self,
         core: &Scheduler,

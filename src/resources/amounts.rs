@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Resource;
 
-/// So much of each resource. A missing resource is zero: limits, where it means "inherited", have other types.
+/// So much of each resource. A missing resource is zero: limits, where it means "inherited", have
+/// other types.
 ///
-/// Entries are sorted and above zero. They are kept wider than they are read, so that adding an absurd request and
-/// taking it away again leaves the sum exact.
+/// Entries are sorted and above zero. They are kept wider than they are read, so that adding an
+/// absurd request and taking it away again leaves the sum exact.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "BTreeMap<Resource, u64>", into = "BTreeMap<Resource, u64>")]
 pub struct Amounts(Vec<(Resource, u128)>);
@@ -38,7 +39,8 @@ impl Amounts {
             .map(|(resource, amount)| (resource, narrow(*amount)))
     }
 
-    /// Everything but pod slots: nobody asks for those, so they bound a queue but never decide its share.
+    /// Everything but pod slots: nobody asks for those, so they bound a queue but never decide its
+    /// share.
     pub fn asked(&self) -> impl Iterator<Item = (&Resource, u64)> {
         self.iter().filter(|(resource, _)| !resource.is_pod_slots())
     }
@@ -48,7 +50,8 @@ impl Amounts {
         resources.filter(|resource| resource.is_accelerator())
     }
 
-    /// The resource by which a node counts as full or empty for this request: an accelerator, else CPU, else any other.
+    /// The resource by which a node counts as full or empty for this request: an accelerator, else
+    /// CPU, else any other.
     pub fn packing_resource(&self) -> &Resource {
         static PODS: Resource = Resource::PODS;
         let first_asked = || self.asked().next().map(|(resource, _)| resource);

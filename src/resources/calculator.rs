@@ -63,7 +63,8 @@ impl PartialEq for Ratio {
 
 impl Eq for Ratio {}
 
-/// All of a vector's shares, largest first, so that a tie in the dominant resource is broken by the next.
+/// All of a vector's shares, largest first, so that a tie in the dominant resource is broken by the
+/// next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shares(Box<[Ratio]>);
 
@@ -88,7 +89,8 @@ impl Amounts {
     }
 }
 
-/// Rounds `ask` up to the minimum and the step, but not past the maximum. Unlike YARN's, it never shrinks an ask.
+/// Rounds `ask` up to the minimum and the step, but not past the maximum. Unlike YARN's, it never
+/// shrinks an ask.
 pub fn normalize(ask: u64, minimum: u64, step: u64, maximum: u64) -> u64 {
     let step = step.max(1);
     ask.max(minimum)
@@ -98,7 +100,8 @@ pub fn normalize(ask: u64, minimum: u64, step: u64, maximum: u64) -> u64 {
         .max(ask)
 }
 
-/// Divides all of `total` in proportion to `weights`. Leftover units go to the largest remainders, earliest first.
+/// Divides all of `total` in proportion to `weights`. Leftover units go to the largest remainders,
+/// earliest first.
 pub fn apportion(total: u64, weights: &[u64]) -> Vec<u64> {
     let sum: u128 = weights.iter().copied().map(u128::from).sum();
     if sum == 0 {

@@ -1,4 +1,5 @@
-//! Resources and their arithmetic, in exact integers: CPU in millicores, everything else in whole units.
+//! Resources and their arithmetic, in exact integers: CPU in millicores, everything else in whole
+//! units.
 
 mod amounts;
 mod calculator;

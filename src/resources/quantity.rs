@@ -4,7 +4,8 @@ use std::{fmt, str::FromStr};
 
 use super::{Ratio, amounts::narrow};
 
-/// A Kubernetes quantity in thousandths, rounded up as the API server does. It saturates: pods may hold `1e30`.
+/// A Kubernetes quantity in thousandths, rounded up as the API server does. It saturates: pods may
+/// hold `1e30`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(pub u128);
 
@@ -19,7 +20,8 @@ pub enum QuantityError {
 }
 
 impl Quantity {
-    /// Parses a setting, where an absurd value is a mistake to report rather than a fact to live with.
+    /// Parses a setting, where an absurd value is a mistake to report rather than a fact to live
+    /// with.
     pub fn bounded(text: &str) -> Result<Self, QuantityError> {
         let quantity: Quantity = text.parse()?;
         if quantity.0 > 1000 << 63 {
@@ -119,7 +121,8 @@ impl fmt::Display for Fraction {
     }
 }
 
-/// Splits `text` into `digits × 10^scale` and what follows. Digits past the twentieth only round up.
+/// Splits `text` into `digits × 10^scale` and what follows. Digits past the twentieth only round
+/// up.
 fn decimal(text: &str) -> Result<(u128, i64, &str), QuantityError> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (number, suffix) = unsigned.split_at(
@@ -131,7 +134,9 @@ fn decimal(text: &str) -> Result<(u128, i64, &str), QuantityError> {
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
         return Err(QuantityError::Malformed);
     }
-    let (mut digits, mut scale, mut inexact) = (0u128, 0i64, false);
+    let mut digits = 0u128;
+    let mut scale = 0i64;
+    let mut inexact = false;
     for (place, digit) in whole.bytes().chain(fraction.bytes()).enumerate() {
         if digits < 10u128.pow(19) {
             digits = digits * 10 + u128::from(digit - b'0');

@@ -21,7 +21,8 @@ const BINARY_SUFFIXES: [(u32, &str); 6] = [
 #[serde(from = "Name", into = "Name")]
 pub struct Resource(Kind);
 
-/// Every pod has the first three, and comparing their names as text would be most of the core's work.
+/// Every pod has the first three, and comparing their names as text would be most of the core's
+/// work.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Kind {
     Cpu,
@@ -72,7 +73,8 @@ impl Resource {
         amount.to_string()
     }
 
-    /// Like [`Self::spell`], but to one decimal place of the nearest unit, for reading rather than for parsing.
+    /// Like [`Self::spell`], but to one decimal place of the nearest unit, for reading rather than
+    /// for parsing.
     pub fn abbreviate(&self, amount: u64) -> String {
         let mut suffixes = BINARY_SUFFIXES[1..].iter();
         let (unit, suffix) = match suffixes.find(|(bits, _)| amount >> bits > 0) {
@@ -84,7 +86,8 @@ impl Resource {
         format!("{}{suffix}", text.trim_end_matches(".0"))
     }
 
-    /// Whether it is a GPU or another device, which only some nodes have. That is all but Kubernetes' own resources.
+    /// Whether it is a GPU or another device, which only some nodes have. That is all but
+    /// Kubernetes' own resources.
     pub fn is_accelerator(&self) -> bool {
         match &self.0 {
             Kind::Other(name) => !self.is_bytes() && !name.starts_with("attachable-volumes-"),

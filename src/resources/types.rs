@@ -43,7 +43,8 @@ impl ResourceTypes {
             .collect()
     }
 
-    /// What a queue pays for `request`. A resource that is not asked for costs nothing, whatever its minimum.
+    /// What a queue pays for `request`. A resource that is not asked for costs nothing, whatever
+    /// its minimum.
     pub fn charge(&self, request: &Amounts) -> Amounts {
         let charged = |resource, amount| match self.of(resource) {
             Some((_, bounds)) => normalize(

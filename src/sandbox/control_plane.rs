@@ -1,4 +1,5 @@
-//! etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with their data in a temporary folder.
+//! etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with their data in a temporary
+//! folder.
 
 use std::{
     fmt::Write,
@@ -91,10 +92,8 @@ impl ControlPlane {
             folder,
         };
 
-        let (clients, peers) = (
-            format!("http://{}", plane.ports[1]),
-            format!("http://{}", plane.ports[2]),
-        );
+        let clients = format!("http://{}", plane.ports[1]);
+        let peers = format!("http://{}", plane.ports[2]);
         let etcd = [
             format!(
                 "--listen-client-urls={clients} --advertise-client-urls={clients} --data-dir=etcd --unsafe-no-fsync"
@@ -112,8 +111,9 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    /// Kills all but etcd, starts them, and returns when the API server is ready. Left running, the scheduler and the
-    /// controllers would back off from an API server that restarts often, and see nothing for up to two minutes.
+    /// Kills all but etcd, starts them, and returns when the API server is ready. Left running, the
+    /// scheduler and the controllers would back off from an API server that restarts often, and see
+    /// nothing for up to two minutes.
     pub async fn restart(&mut self) -> Result<(), Error> {
         self.processes.truncate(1);
         self.start_api_server().await?;
@@ -125,7 +125,8 @@ impl ControlPlane {
                 .push(self.spawn("kube-scheduler", common, &[kubeconfig])?);
         }
         if self.parts.controllers {
-            // Nodes here send no heartbeats, for which the node lifecycle controller would evict their pods.
+            // Nodes here send no heartbeats, for which the node lifecycle controller would evict
+            // their pods.
             let flags = "--use-service-account-credentials --service-account-private-key-file=accounts.key --root-ca-file=server.crt \
                          --flex-volume-plugin-dir=volumes --controllers=*,-node-lifecycle-controller";
             let kubeconfig = format!(
@@ -142,7 +143,8 @@ impl ControlPlane {
     }
 
     async fn start_api_server(&mut self) -> Result<(), Error> {
-        let (address, [port, etcd, _]) = (self.parts.address, &self.ports);
+        let address = self.parts.address;
+        let [port, etcd, _] = &self.ports;
         let reconciler = if address.is_loopback() {
             "none"
         } else {
@@ -158,7 +160,8 @@ impl ControlPlane {
         );
         self.processes
             .push(self.spawn("kube-apiserver", &flags, &self.parts.api_server_flags)?);
-        let (client, processes) = (&self.client, &mut self.processes);
+        let client = &self.client;
+        let processes = &mut self.processes;
         wait_for("the API server", async || {
             processes.iter_mut().try_for_each(Process::check)?;
             let request = http::Request::get("/readyz")
@@ -202,7 +205,8 @@ impl ControlPlane {
         )
     }
 
-    /// Runs one of the programs, such as kubectl or helm, as an administrator, and returns all that it printed.
+    /// Runs one of the programs, such as kubectl or helm, as an administrator, and returns all that
+    /// it printed.
     pub async fn run(
         &self,
         program: &str,
@@ -213,7 +217,8 @@ impl ControlPlane {
             .await
     }
 
-    /// Like [`Self::run`], for any command. It sees none of the user's own Kubernetes or Helm settings.
+    /// Like [`Self::run`], for any command. It sees none of the user's own Kubernetes or Helm
+    /// settings.
     pub async fn run_command(&self, command: &mut Command, input: &str) -> Result<String, Error> {
         let theirs = std::env::vars_os()
             .map(|(name, _)| name)
@@ -260,7 +265,8 @@ fn write_credentials(folder: &TempDir, parts: &Parts) -> Result<Map<String, Stri
         (SCHEDULER, ""),
         (CONTROLLER_MANAGER, ""),
     ];
-    let (mut tokens, mut table) = (Map::default(), String::new());
+    let mut tokens = Map::default();
+    let mut table = String::new();
     for (user, groups) in system.into_iter().chain(
         parts
             .users

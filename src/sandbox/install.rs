@@ -1,4 +1,5 @@
-//! The chart, installed with Helm, and the operator, run beside the cluster under the chart's service account.
+//! The chart, installed with Helm, and the operator, run beside the cluster under the chart's
+//! service account.
 
 use std::{
     io::{Read, Write},
@@ -29,7 +30,8 @@ pub struct Operator {
 }
 
 impl ControlPlane {
-    /// Installs or upgrades the chart for an operator outside the cluster, with more `--set` values if any.
+    /// Installs or upgrades the chart for an operator outside the cluster, with more `--set` values
+    /// if any.
     pub async fn install_chart(&self, webhook: &Port, values: &[&str]) -> Result<(), Error> {
         let chart = self.path("chart");
         std::fs::create_dir_all(&chart)?;
@@ -62,10 +64,8 @@ impl ControlPlane {
             "metadata": {"name": "probe", "labels": {keys::QUEUE: "probe", keys::PRIORITY: "unreadable"}},
             "spec": {"containers": [{"name": "main", "image": "none"}]},
         });
-        let (probe, pods): (Pod, _) = (
-            serde_json::from_value(probe).unwrap_or_default(),
-            Api::namespaced(self.client.clone(), "default"),
-        );
+        let probe: Pod = serde_json::from_value(probe).unwrap_or_default();
+        let pods = Api::namespaced(self.client.clone(), "default");
         let dry_run = PostParams {
             dry_run: true,
             field_manager: None,
@@ -147,10 +147,8 @@ impl Operator {
 
     /// The body of a page on its HTTP port, if that answers 200.
     pub fn get(&self, path: &str) -> Option<String> {
-        let (mut stream, mut reply) = (
-            TcpStream::connect(self.http.to_string()).ok()?,
-            String::new(),
-        );
+        let mut stream = TcpStream::connect(self.http.to_string()).ok()?;
+        let mut reply = String::new();
         stream
             .set_read_timeout(Some(Duration::from_secs(10)))
             .ok()?;

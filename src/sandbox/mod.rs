@@ -1,5 +1,5 @@
-//! A real Kubernetes control plane on loopback, with simulated nodes, the chart and the operator. `yarnq sandbox`,
-//! the tests and the benchmarks all use this.
+//! A real Kubernetes control plane on loopback, with simulated nodes, the chart and the operator.
+//! `yarnq sandbox`, the tests and the benchmarks all use this.
 
 mod control_plane;
 mod install;

@@ -1,5 +1,6 @@
-//! Simulated nodes, and a stand-in for their kubelets. Pods run nothing: they start at once, succeed after the
-//! seconds of a `sleep` in their command, if it has one, and stop when they are deleted.
+//! Simulated nodes, and a stand-in for their kubelets. Pods run nothing: they start at once,
+//! succeed after the seconds of a `sleep` in their command, if it has one, and stop when they are
+//! deleted.
 
 use std::{sync::Arc, time::Duration};
 
@@ -54,19 +55,21 @@ pub async fn run_kubelets(client: Client) {
     let bound = watcher::Config::default().fields("spec.nodeName!=");
     let mut events =
         std::pin::pin!(watcher(Api::<Pod>::all(client.clone()), bound).default_backoff());
-    let (mut handled, mut tasks) = (Set::default(), JoinSet::new());
+    let mut handled = Set::default();
+    let mut tasks = JoinSet::new();
     while let Some(event) = events.next().await {
         while tasks.try_join_next().is_some() {}
         match event {
             Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
                 let deleted = pod.metadata.deletion_timestamp.is_some();
                 if handled.insert((pod.uid(), deleted)) {
-                    let (client, pod) = (client.clone(), Arc::new(pod));
+                    let client = client.clone();
+                    let pod = Arc::new(pod);
                     tasks.spawn(async move {
                         if deleted {
-                            stop(&client, &pod).await
+                            stop(&client, &pod).await;
                         } else {
-                            run(&client, &pod).await
+                            run(&client, &pod).await;
                         }
                     });
                 }
@@ -126,10 +129,8 @@ async fn stop(client: &Client, pod: &Pod) {
 }
 
 async fn set_phase(client: &Client, pod: &Pod, phase: &str) {
-    let (running, now) = (
-        phase == "Running",
-        Timestamp::now().strftime("%FT%TZ").to_string(),
-    );
+    let running = phase == "Running";
+    let now = Timestamp::now().strftime("%FT%TZ").to_string();
     let state = if running {
         json!({"running": {"startedAt": now}})
     } else {

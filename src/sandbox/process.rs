@@ -22,10 +22,8 @@ pub struct Process {
 impl Process {
     /// Its output is added to the file `log`.
     pub fn start(command: &mut Command, log: &Path) -> Result<Self, Error> {
-        let (name, file) = (
-            name_of(command),
-            File::options().create(true).append(true).open(log)?,
-        );
+        let name = name_of(command);
+        let file = File::options().create(true).append(true).open(log)?;
         let child = command
             .as_std_mut()
             .stdin(Stdio::null())
@@ -107,8 +105,9 @@ fn name_of(command: &Command) -> String {
         .into()
 }
 
-/// A loopback port that stays ours between being chosen and being listened on, and across restarts: it lies below
-/// those that outgoing connections get, and other sandboxes see that its UDP twin is taken.
+/// A loopback port that stays ours between being chosen and being listened on, and across restarts:
+/// it lies below those that outgoing connections get, and other sandboxes see that its UDP twin is
+/// taken.
 pub struct Port {
     pub number: u16,
     _twin: UdpSocket,

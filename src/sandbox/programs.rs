@@ -1,4 +1,5 @@
-//! Where the control plane's programs come from: a folder that the user names, or a cache filled from conda-forge.
+//! Where the control plane's programs come from: a folder that the user names, or a cache filled
+//! from conda-forge.
 
 use std::{
     fs::{self, File},

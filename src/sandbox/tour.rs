@@ -1,4 +1,5 @@
-//! The sandbox's cluster, and a short tour of it. Every line shown is the output of the command above it.
+//! The sandbox's cluster, and a short tour of it. Every line shown is the output of the command
+//! above it.
 
 use std::{io::Write, path::Path};
 

@@ -1,5 +1,5 @@
-//! The scheduler core: a state machine with no client, lock or clock. Objects and the time go in, and
-//! [`Scheduler::advance`] returns what to do about them.
+//! The scheduler core: a state machine with no client, lock or clock. Objects and the time go in,
+//! and [`Scheduler::advance`] returns what to do about them.
 //!
 //! Each folder uses only those above it:
 //!
@@ -34,7 +34,7 @@ pub use state::{
 };
 
 use crate::{
-    Name,
+    Map, Name,
     nodes::{Labels, Memory, NodeSpec},
     queues::{Queue, QueueSpec},
     resources::ResourceType,
@@ -168,7 +168,8 @@ impl Scheduler {
         }
     }
 
-    /// Records that a pod which was to go is staying, and whether it was the one that was `refused`.
+    /// Records that a pod which was to go is staying, and whether it was the one that was
+    /// `refused`.
     pub fn spare(&mut self, uid: PodUid, refused: bool) {
         if let Some(pod) = self.state.pod_id(uid) {
             self.with_planner(|planner, state| planner.spare(state, pod, refused));
@@ -230,6 +231,22 @@ impl Scheduler {
 
     pub fn explain(&self, pod: &Pod) -> Option<Explanation> {
         self.with_reservations(|reservations| explain::waiting::pod(self, reservations, pod))
+    }
+
+    /// Like [`Self::explain`], for many pods. A gang's like members share one answer, which takes
+    /// placing all of them.
+    pub fn explainer(&self) -> impl FnMut(&Pod) -> Option<Explanation> {
+        let mut known = Map::default();
+        move |pod| {
+            if pod.state != PodState::Waiting || self.gang_of(pod).is_none() {
+                return self.explain(pod);
+            }
+            let key = (pod.workload, pod.shape.clone(), pod.gang_size());
+            known
+                .entry(key)
+                .or_insert_with(|| self.explain(pod))
+                .clone()
+        }
     }
 
     pub fn explain_ask(&self, ask: &Ask) -> Option<Explanation> {

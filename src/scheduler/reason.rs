@@ -1,4 +1,5 @@
-//! Why something is refused, waits or is ended: a stable cause for programs and a sentence for people.
+//! Why something is refused, waits or is ended: a stable cause for programs and a sentence for
+//! people.
 
 use std::fmt;
 

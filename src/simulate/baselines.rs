@@ -1,6 +1,8 @@
-//! The textbook policies, to compare with: one line in the order of submission, onto the fullest nodes that fit.
+//! The textbook policies, to compare with: one line in the order of submission, onto the fullest
+//! nodes that fit.
 //!
-//! They refuse the jobs that yarnq would, and otherwise know nothing of queues, priorities or partitions.
+//! They refuse the jobs that yarnq would, and otherwise know nothing of queues, priorities or
+//! partitions.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -57,9 +59,8 @@ pub(super) fn replay(
     policy: Policy,
     progress: &dyn Fn(usize),
 ) -> Vec<Outcome> {
-    let empty = Room(Vec::from_iter(
-        setup.nodes.iter().map(|node| node.allocatable.clone()),
-    ));
+    let node_sizes = setup.nodes.iter().map(|node| node.allocatable.clone());
+    let empty = Room(node_sizes.collect());
     let mut baseline = Baseline {
         policy,
         jobs,
@@ -140,10 +141,8 @@ impl Baseline<'_> {
                 placement: self.room.place(&self.sizes[size]),
                 expected_end: run_time.map_or(Duration::MAX, |run_time| now + run_time),
             };
-            if shadow
-                .as_mut()
-                .is_none_or(|shadow| shadow.admit(&running, &self.sizes))
-            {
+            let may_pass = |shadow: &mut Shadow| shadow.admit(&running, &self.sizes);
+            if shadow.as_mut().is_none_or(may_pass) {
                 self.waiting.remove(place_in_line);
                 self.start(index, running, now);
             } else {
@@ -184,7 +183,8 @@ impl Baseline<'_> {
 }
 
 impl Shadow {
-    /// Lets a job pass the first in line if it should end in time, or takes only room that the first will not need.
+    /// Lets a job pass the first in line if it should end in time, or takes only room that the
+    /// first will not need.
     fn admit(&mut self, job: &Running, sizes: &[Size]) -> bool {
         if job.expected_end <= self.time && job.expected_end != Duration::MAX {
             return true;

@@ -83,10 +83,8 @@ impl Figures {
         let resource = trace.main_resource();
         let idle = idle_cluster(setup, outcomes).core;
         let samples = samples(&trace.jobs, outcomes, &idle, &resource);
-        let capacity = idle
-            .usages()
-            .guarantee_of(path::ROOT)
-            .get(idle.types().canonical(&resource));
+        let cluster_size = idle.usages().guarantee_of(path::ROOT);
+        let capacity = cluster_size.get(idle.types().canonical(&resource));
         let count =
             |wanted: fn(&Fate) -> bool| outcomes.iter().filter(|each| wanted(&each.fate)).count();
         let by_queue = groups(&samples, |sample| sample.queue, |queue| (*queue).into());

@@ -1,4 +1,5 @@
-//! A trace's jobs as pods: submitted to a [`Cluster`] as the webhooks would admit them, and followed to their end.
+//! A trace's jobs as pods: submitted to a [`Cluster`] as the webhooks would admit them, and
+//! followed to their end.
 
 use std::{sync::Arc, time::Duration};
 
@@ -48,7 +49,8 @@ pub(super) fn replay(jobs: &[Job], setup: &Setup, progress: &dyn Fn(usize)) -> V
     outcomes
 }
 
-/// Places the job in a queue and judges it, as the webhooks do. A queue that would be created for it is created.
+/// Places the job in a queue and judges it, as the webhooks do. A queue that would be created for
+/// it is created.
 pub(super) fn admit(cluster: &mut Cluster, job: &Job) -> Result<(Tenancy, Arc<Demand>), Reason> {
     if job.pods > MAX_GANG {
         return Err(Cause::InvalidPod.because(format!("a gang may have {MAX_GANG} pods.")));
@@ -89,7 +91,8 @@ pub(super) fn admit(cluster: &mut Cluster, job: &Job) -> Result<(Tenancy, Arc<De
     Ok((tenancy, demand))
 }
 
-/// GPU nodes are often tainted with the name of their resource, which the pods that ask for it are made to tolerate.
+/// GPU nodes are often tainted with the name of their resource, which the pods that ask for it are
+/// made to tolerate.
 fn demand(cluster: &Cluster, job: &Job) -> Demand {
     let request = cluster.core.types().canonical_amounts(&job.pod_request());
     let tolerations = request.accelerators().map(|resource| Toleration {

@@ -1,8 +1,9 @@
-//! The scheduler core, driven from event to event with no cluster. `yarnq simulate`, the tests of the core and the
-//! benchmarks all use this.
+//! The scheduler core, driven from event to event with no cluster. `yarnq simulate`, the tests of
+//! the core and the benchmarks all use this.
 //!
-//! A [`Cluster`] stores pods, plays kube-scheduler and the kubelets, and carries out what the core decides. [`replay`]
-//! submits a [`Trace`] to one, or to a textbook baseline, and [`Figures`] sums up what became of its jobs.
+//! A [`Cluster`] stores pods, plays kube-scheduler and the kubelets, and carries out what the core
+//! decides. [`replay`] submits a [`Trace`] to one, or to a textbook baseline, and [`Figures`] sums
+//! up what became of its jobs.
 
 mod baselines;
 mod cluster;
@@ -67,7 +68,10 @@ pub enum Fate {
 
 impl Outcome {
     pub fn finished_run(&self) -> Option<&Range<Duration>> {
-        self.runs.last().filter(|_| self.fate == Fate::Finished)
+        match self.fate {
+            Fate::Finished => self.runs.last(),
+            _ => None,
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! The read-only web page, and YARN's REST API beside it. Pages are whole HTML, which a small script fetches again
-//! to keep them live. Nothing is loaded from anywhere else.
+//! The read-only web page, and YARN's REST API beside it. Pages are whole HTML, which a small
+//! script fetches again to keep them live. Nothing is loaded from anywhere else.
 
 mod history;
 mod pages;
@@ -90,8 +90,8 @@ impl Site {
     }
 }
 
-/// Another site can point a name of its own at this address and so read it from a browser, but the request then
-/// bears that name.
+/// Another site can point a name of its own at this address and so read it from a browser, but the
+/// request then bears that name.
 async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let authority = request
         .headers()

@@ -1,4 +1,5 @@
-//! What each page shows. A page has a bounded number of rows however large the cluster is; a filter finds the rest.
+//! What each page shows. A page has a bounded number of rows however large the cluster is; a filter
+//! finds the rest.
 
 use std::{fmt::Write, time::Duration};
 
@@ -115,10 +116,8 @@ impl Filter {
     /// Keeps the matches that are on this page.
     fn apply<T>(self, items: &mut Vec<T>, per_page: usize, name: impl Fn(&T) -> &str) -> Pager {
         items.retain(|item| name(item).contains(&self.q.trim().to_lowercase()));
-        let (total, skipped) = (
-            items.len(),
-            self.page.saturating_mul(per_page).min(items.len()),
-        );
+        let total = items.len();
+        let skipped = self.page.saturating_mul(per_page).min(items.len());
         items.drain(..skipped);
         items.truncate(per_page);
         Pager {
@@ -156,14 +155,12 @@ impl Bar {
     }
 
     fn of_node(taken: u64, total: u64, resource: &Resource) -> Bar {
-        let (text, used) = (
-            format!(
-                "{} / {}",
-                resource.abbreviate(taken),
-                resource.abbreviate(total)
-            ),
-            percent(taken, total),
+        let text = format!(
+            "{} / {}",
+            resource.abbreviate(taken),
+            resource.abbreviate(total)
         );
+        let used = percent(taken, total);
         Bar {
             label: format!("{resource}: {text} in use"),
             text,
@@ -223,7 +220,8 @@ impl QueuePage {
         let resources = notable([&own.total]);
         let mut paths = core.queue_paths();
         paths.retain(|each| path::is_within(each, top));
-        // A tree too large for a page is shown to the depth that fits; a queue's own page goes on from there.
+        // A tree too large for a page is shown to the depth that fits; a queue's own page goes on
+        // from there.
         let depth = |each: &str| each[top.len()..].matches('.').count();
         let fits = |most: &usize| {
             paths.iter().filter(|each| depth(each) <= *most).count() <= QUEUES_PER_PAGE
@@ -279,13 +277,11 @@ impl QueuePage {
                 .map(|above| (above.into(), path::leaf(above).into()))
                 .collect();
         crumbs.reverse();
-        let (tree, plots) = (
-            tree.collect(),
-            resources
-                .iter()
-                .map(|resource| Plot::new(core, history, &own, resource))
-                .collect(),
-        );
+        let tree = tree.collect();
+        let plots = resources
+            .iter()
+            .map(|resource| Plot::new(core, history, &own, resource))
+            .collect();
         Some(QueuePage {
             sections: tenants(core, &own),
             own,
@@ -329,8 +325,9 @@ fn tenants(core: &Scheduler, queue: &QueueRow) -> Vec<Section> {
     let pods = waiting_apps
         .iter()
         .flat_map(|app| waiting_in(app).map(move |pod| (app, pod)));
+    let mut explain = core.explainer();
     let waiting = pods.take(MOST_LISTED).map(|(app, pod)| {
-        let reason = core.explain(pod).map(|why| why.reason.to_string());
+        let reason = explain(pod).map(|why| why.reason.to_string());
         vec![
             format!("{}/{}", pod.info.namespace, pod.info.name),
             core.queue_of(app).path.to_string(),
@@ -410,18 +407,18 @@ impl NodesPage {
             .fold(Amounts::default(), |all, partition| {
                 all.plus(&partition.totals.registered)
             });
-        let (resources, mut rows) = (
-            notable([&QueueFigures {
-                ceiling,
-                ..QueueFigures::default()
-            }]),
-            report::nodes(core),
-        );
+        let resources = notable([&QueueFigures {
+            ceiling,
+            ..QueueFigures::default()
+        }]);
+        let mut rows = report::nodes(core);
         let pager = filter.apply(&mut rows, NODES_PER_PAGE, |row| &row.node.spec.name);
         let nodes = rows.iter().map(|row| {
-            let (taken, node) = (row.node.taken(), row.node);
+            let taken = row.node.taken();
+            let node = row.node;
             let loads = resources.iter().map(|resource| {
-                let (taken, total) = (taken.get(resource), node.spec.allocatable.get(resource));
+                let taken = taken.get(resource);
+                let total = node.spec.allocatable.get(resource);
                 let cells = if resource.as_str().contains('/') && total <= MOST_CELLS {
                     total
                 } else {

@@ -18,12 +18,11 @@ impl Webhooks {
         &self,
         request: &Request<'_>,
     ) -> Result<Admitted, Refusal> {
-        let (pod, before): (Pod, Option<Pod>) = (request.object()?, request.old_object()?);
-        let (before, caller, namespace) = (
-            before.unwrap_or_default(),
-            request.user(),
-            request.namespace.as_str(),
-        );
+        let pod: Pod = request.object()?;
+        let before: Option<Pod> = request.old_object()?;
+        let before = before.unwrap_or_default();
+        let caller = request.user();
+        let namespace = request.namespace.as_str();
         let changed = |key| pod.annotation(key) != before.annotation(key);
         let stamped = markers::recorded_identity(&before.metadata)
             .zip(before.annotation(keys::ASSIGNED_QUEUE));
@@ -71,10 +70,8 @@ impl Webhooks {
         let overrules = moves && self.lookup.may_edit_queue(&caller, target).await?;
 
         let model = self.mirror.lock();
-        let (queue, demand) = (
-            model.core.tree().queue(target),
-            model.demand_of(&pod, Amounts::NONE)?,
-        );
+        let queue = model.core.tree().queue(target);
+        let demand = model.demand_of(&pod, Amounts::NONE)?;
         let tenancy = pod.tenancy(target.into(), was.who.clone(), true);
         if moves {
             if !overrules

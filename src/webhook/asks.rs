@@ -27,11 +27,9 @@ impl Webhooks {
             .ensure_namespace(&self.mirror, &request.namespace)
             .await?;
         let model = self.mirror.lock();
-        let (who, labels, name) = (
-            model.person(&request.user(), [&ask.metadata]),
-            markers::to_labels(ask.labels()),
-            ask.name_any(),
-        );
+        let who = model.person(&request.user(), [&ask.metadata]);
+        let labels = markers::to_labels(ask.labels());
+        let name = ask.name_any();
         let named = ask
             .spec
             .queue
@@ -53,7 +51,8 @@ impl Webhooks {
     }
 
     pub(super) fn validate_ask(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
-        let (ask, model): (ContainerAsk, _) = (request.object()?, self.mirror.lock());
+        let ask: ContainerAsk = request.object()?;
+        let model = self.mirror.lock();
         let Some(queue) = markers::annotation(&ask.metadata, keys::ASSIGNED_QUEUE) else {
             return Ok(Admitted::default());
         };

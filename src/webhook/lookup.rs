@@ -108,8 +108,8 @@ impl Lookup {
         Ok(())
     }
 
-    /// The devices that a pod's claims and templates ask for. One that does not exist yet counts for nothing here; the
-    /// pod then waits for it.
+    /// The devices that a pod's claims and templates ask for. One that does not exist yet counts
+    /// for nothing here; the pod then waits for it.
     pub async fn devices(
         &self,
         mirror: &Mirror,
@@ -150,10 +150,8 @@ impl Lookup {
             verb: Some("update".into()),
             ..ResourceAttributes::default()
         };
-        let (user, groups) = (
-            Some(who.user.to_string()),
-            Some(who.groups.iter().map(Name::to_string).collect()),
-        );
+        let user = Some(who.user.to_string());
+        let groups = Some(who.groups.iter().map(Name::to_string).collect());
         let spec = SubjectAccessReviewSpec {
             user,
             groups,

@@ -33,8 +33,8 @@ use crate::{
 
 /// An update carries two objects, each of which the API server holds to 3 MiB.
 pub const MAX_BODY: usize = 8 << 20;
-/// A create under this field manager is told, in a warning that starts with [`FORECAST`], whether it would wait.
-/// That is how `yarnq why -f` answers with no right but the one to submit.
+/// A create under this field manager is told, in a warning that starts with [`FORECAST`], whether
+/// it would wait. That is how `yarnq why -f` answers with no right but the one to submit.
 pub const FORECAST_MANAGER: &str = "yarnq-why";
 pub const FORECAST: &str = "yarnq forecast: ";
 /// Starts a warning on something that is accepted although it, or its pods, would be refused.

@@ -1,5 +1,5 @@
-//! New pods and resizes. The gate and the stamp go on when mutating; size is judged when validating, since only
-//! then is the pod final.
+//! New pods and resizes. The gate and the stamp go on when mutating; size is judged when
+//! validating, since only then is the pod final.
 
 use std::sync::Arc;
 
@@ -34,35 +34,38 @@ impl Webhooks {
         request: &Request<'_>,
         only_with_driver: bool,
     ) -> Result<Admitted, Refusal> {
-        let (pod, namespace): (Pod, _) = (request.object()?, request.namespace.as_str());
+        let pod: Pod = request.object()?;
+        let namespace = request.namespace.as_str();
         let creator = self.creator_of(request, &pod).await?;
         if pod.label(keys::QUEUE).is_none() {
             self.lookup
                 .ensure_namespace(&self.mirror, namespace)
                 .await?;
         }
-        let (model, mut admitted) = (self.mirror.lock(), Admitted::default());
+        let model = self.mirror.lock();
+        let mut admitted = Admitted::default();
         if is_left_alone(&model, request, &pod)
             || (only_with_driver && model.driver_of(namespace, &pod, &creator).is_none())
         {
             admitted.annotate(&pod.metadata, is_ours, &[].into());
-            let gate = pod
-                .spec
-                .scheduling_gates
-                .iter()
-                .position(|gate| gate.name == keys::GATE);
-            admitted.patch.extend(gate.map(
-                |index| json!({"op": "remove", "path": format!("/spec/schedulingGates/{index}")}),
-            ));
+            let mut gates = pod.spec.scheduling_gates.iter();
+            if let Some(index) = gates.position(|gate| gate.name == keys::GATE) {
+                let path = format!("/spec/schedulingGates/{index}");
+                admitted.patch.push(json!({"op": "remove", "path": path}));
+            }
             return Ok(admitted);
         }
         if let Some(node) = &pod.spec.node_name {
-            return Err(Cause::NodeNamePreset.because(format!(
-                "spec.nodeName would start this pod without waiting in its queue. Use the nodeSelector kubernetes.io/hostname: {node} instead."
-            )).into());
+            let message = format!(
+                "spec.nodeName would start this pod without waiting in its queue. Use the \
+                 nodeSelector kubernetes.io/hostname: {node} instead."
+            );
+            return Err(Cause::NodeNamePreset.because(message).into());
         }
         let mut stamp = model.stamp(namespace, &pod, &creator)?.annotations(now());
-        stamp.extend(self.observe_only.then(|| (keys::OBSERVED, "true".into())));
+        if self.observe_only {
+            stamp.insert(keys::OBSERVED, "true".into());
+        }
         admitted.annotate(&pod.metadata, is_ours, &stamp);
         rename_aliases(&pod, model.core.types(), &mut admitted)?;
         if !pod.is_gated() && !self.observe_only {
@@ -75,13 +78,15 @@ impl Webhooks {
         Ok(admitted)
     }
 
-    /// `unvouched` says that the mutating webhook may not have run, so the stamp may be the submitter's own work.
+    /// `unvouched` says that the mutating webhook may not have run, so the stamp may be the
+    /// submitter's own work.
     pub(super) async fn validate_pod(
         &self,
         request: &Request<'_>,
         unvouched: bool,
     ) -> Result<Admitted, Refusal> {
-        let (pod, namespace): (Pod, _) = (request.object()?, request.namespace.as_str());
+        let pod: Pod = request.object()?;
+        let namespace = request.namespace.as_str();
         let (Some(queue), Some(who)) = (
             pod.annotation(keys::ASSIGNED_QUEUE),
             markers::recorded_identity(&pod.metadata),
@@ -97,7 +102,8 @@ impl Webhooks {
         };
         let tenancy = pod.tenancy(queue.into(), Arc::new(who), true);
         if unvouched {
-            let (creator, model) = (self.creator_of(request, &pod).await?, self.mirror.lock());
+            let creator = self.creator_of(request, &pod).await?;
+            let model = self.mirror.lock();
             model
                 .driver_of(namespace, &pod, &creator)
                 .ok_or_else(not_stamped)?;
@@ -114,7 +120,8 @@ impl Webhooks {
                 return Err(not_stamped());
             }
         }
-        // While an upgrade changes the mode, one replica may mutate a pod and another, of the other mode, validate it.
+        // While an upgrade changes the mode, one replica may mutate a pod and another, of the other
+        // mode, validate it.
         let observed =
             pod.annotation(keys::OBSERVED).is_some() && (!unvouched || pod.has_worker_label());
         if !pod.is_gated() && !observed {
@@ -151,24 +158,22 @@ impl Webhooks {
     }
 
     pub(super) fn validate_resize(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
-        let (mut pod, before): (Pod, Option<Pod>) = (request.object()?, request.old_object()?);
+        let mut pod: Pod = request.object()?;
+        let before: Option<Pod> = request.old_object()?;
         // The status describes the last resize, whose verdict does not apply to this one.
         pod.status.conditions.clear();
-        let (id, wanted, model) = (id_of(&pod.metadata), pod.request(), self.mirror.lock());
-        let queue = pod
-            .annotation(keys::ASSIGNED_QUEUE)
-            .map(|queue| pod.tenancy(queue.into(), Arc::default(), true));
-        let tenancy = model
-            .core
-            .find_pod(id)
-            .and_then(|known| known.info.tenancy())
-            .or(queue.as_ref());
-        let Some(tenancy) =
-            tenancy.filter(|_| before.is_none_or(|before| !wanted.fits_in(&before.request())))
-        else {
+        let id = id_of(&pod.metadata);
+        let wanted = pod.request();
+        if before.is_some_and(|before| wanted.fits_in(&before.request())) {
             return Ok(Admitted::default());
-        };
-        model.core.admit_resize(id, tenancy, pod.demand(wanted))?;
+        }
+        let model = self.mirror.lock();
+        let queue = pod.annotation(keys::ASSIGNED_QUEUE);
+        let stamped = queue.map(|queue| pod.tenancy(queue.into(), Arc::default(), true));
+        let known = model.core.find_pod(id).and_then(|pod| pod.info.tenancy());
+        if let Some(tenancy) = known.or(stamped.as_ref()) {
+            model.core.admit_resize(id, tenancy, pod.demand(wanted))?;
+        }
         Ok(Admitted::default())
     }
 
@@ -234,9 +239,9 @@ fn rename_aliases(pod: &Pod, types: &ResourceTypes, admitted: &mut Admitted) -> 
                         .patch
                         .push(json!({"op": "move", "from": path(alias.as_str()), "path": path(resource.as_str())}));
                     let warning = format!("{alias} is an alias, and was renamed to {resource}");
-                    admitted
-                        .warnings
-                        .extend((!admitted.warnings.contains(&warning)).then_some(warning));
+                    if !admitted.warnings.contains(&warning) {
+                        admitted.warnings.push(warning);
+                    }
                 }
             }
         }

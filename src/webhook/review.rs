@@ -1,4 +1,5 @@
-//! An `AdmissionReview` and its reply. Objects stay as text until a hook knows what to read them as.
+//! An `AdmissionReview` and its reply. Objects stay as text until a hook knows what to read them
+//! as.
 
 use std::collections::BTreeMap;
 

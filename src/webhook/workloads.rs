@@ -1,5 +1,6 @@
-//! Objects that make pods from a template. The submitter is recorded on the object and not in its template, which
-//! would start a rollout. The template is judged at once, since a refusal of its pods would show only in Events.
+//! Objects that make pods from a template. The submitter is recorded on the object and not in its
+//! template, which would start a rollout. The template is judged at once, since a refusal of its
+//! pods would show only in Events.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Deserialize;
@@ -58,12 +59,13 @@ impl Workload {
 
 impl Webhooks {
     pub(super) async fn mutate_workload(&self, request: &Request<'_>) -> Result<Admitted, Refusal> {
-        let (workload, before): (Workload, Option<Workload>) =
-            (request.object()?, request.old_object()?);
+        let workload: Workload = request.object()?;
+        let before: Option<Workload> = request.old_object()?;
         let queue =
             |workload: &'_ Workload| workload.template().label(keys::QUEUE).map(str::to_owned);
         let submitter = match (before, markers::controller(&workload.metadata)) {
-            // Whoever sends it to another queue is its submitter from then on; other edits change nothing.
+            // Whoever sends it to another queue is its submitter from then on; other edits change
+            // nothing.
             (Some(before), _) if queue(&before) == queue(&workload) => {
                 markers::recorded_identity(&before.metadata)
             }
@@ -92,9 +94,10 @@ impl Webhooks {
         &self,
         request: &Request<'_>,
     ) -> Result<Admitted, Refusal> {
-        let (workload, before): (Workload, Option<Workload>) =
-            (request.object()?, request.old_object()?);
-        let (pod, namespace) = (workload.pod(), request.namespace.as_str());
+        let workload: Workload = request.object()?;
+        let before: Option<Workload> = request.old_object()?;
+        let pod = workload.pod();
+        let namespace = request.namespace.as_str();
         self.lookup
             .ensure_namespace(&self.mirror, namespace)
             .await?;
@@ -105,7 +108,8 @@ impl Webhooks {
             Err(Refusal::Never(reason)) => reason,
             other => return other,
         };
-        // A RuntimeClass or an admission plugin may give its pods tolerations that the template does not show.
+        // A RuntimeClass or an admission plugin may give its pods tolerations that the template
+        // does not show.
         let mut tolerant = pod.clone();
         tolerant.spec.tolerations.push(Toleration::ANY);
         if self
@@ -121,7 +125,8 @@ impl Webhooks {
             pod.request()
                 .times(pod.gang().ok().flatten().map_or(1, |(_, size)| size))
         };
-        // GitOps may apply a queue after its workloads, and a CronJob's Jobs come when much may have changed.
+        // GitOps may apply a queue after its workloads, and a CronJob's Jobs come when much may
+        // have changed.
         let may_pass = match reason.cause {
             Cause::UnknownQueue | Cause::UnknownPartition | Cause::Killed => true,
             Cause::QueueStopped | Cause::TooManyApps if workload.spec.job_template.is_some() => {

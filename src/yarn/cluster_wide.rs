@@ -38,18 +38,16 @@ pub(super) fn read(
         .get("yarn.admin.acl")
         .filter(|list| list.text() != "*")
     {
-        let (admins, own) = (
-            values::access(&list.value).0,
-            root.administer.get_or_insert_default(),
-        );
+        let admins = values::access(&list.value).0;
+        let own = root.administer.get_or_insert_default();
         own.users.extend(admins.users);
         own.groups.extend(admins.groups);
     }
     Ok(())
 }
 
-/// YARN limits drivers in leaves only, and here ancestors do too. So each leaf gets its share written out, and
-/// parents get the highest.
+/// YARN limits drivers in leaves only, and here ancestors do too. So each leaf gets its share
+/// written out, and parents get the highest.
 fn free_driver_shares(draft: &mut Draft) {
     let share = |settings: &Settings| {
         settings

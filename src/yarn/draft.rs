@@ -1,4 +1,5 @@
-//! The queue tree under construction. It knows each queue by YARN's path and gives it one that Kubernetes can hold.
+//! The queue tree under construction. It knows each queue by YARN's path and gives it one that
+//! Kubernetes can hold.
 
 use super::{Error, NoteKind, Notes};
 use crate::{
@@ -69,10 +70,8 @@ impl Draft {
                 level = path::segment(&format!("{level}_")).into();
             }
             let above = &self.queues[parent];
-            let (yarn_path, path) = (
-                format!("{}.{name}", above.yarn_path),
-                format!("{}.{level}", above.path),
-            );
+            let yarn_path = format!("{}.{name}", above.yarn_path);
+            let path = format!("{}.{level}", above.path);
             if name.is_empty() || name.contains('.') || self.by_yarn_path.contains_key(&yarn_path) {
                 return Err(format!(
                     "the queue name {name:?} is empty, has a dot or is listed twice"
@@ -94,7 +93,8 @@ impl Draft {
         Ok(added)
     }
 
-    /// By YARN's path, that path without `root.`, or an unambiguous last level followed by any more levels.
+    /// By YARN's path, that path without `root.`, or an unambiguous last level followed by any more
+    /// levels.
     pub fn find(&self, name: &str) -> Option<usize> {
         let by_path = |path: &str| self.by_yarn_path.get(path).copied();
         by_path(name)
@@ -112,7 +112,8 @@ impl Draft {
             })
     }
 
-    /// Carries over what YARN's default of an open root means, and says so where it makes other lists void.
+    /// Carries over what YARN's default of an open root means, and says so where it makes other
+    /// lists void.
     pub fn settle_access(&mut self, enforced: Option<bool>, notes: &mut Notes) {
         let everyone = || Access {
             users: vec!["*".into()],

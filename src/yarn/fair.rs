@@ -11,12 +11,27 @@ use super::{
 use crate::{
     api::{
         Quantities,
-        queue::{AutoCreate, Otherwise, PlacementRule, Settings},
+        queue::{Access, AutoCreate, Otherwise, PlacementRule, Settings},
     },
     queues::{Ordering, Reclaim},
 };
 
 pub(super) const PREFIX: &str = "yarn.scheduler.fair.";
+
+/// A misspelt setting may have been meant as one of these.
+const QUEUE_SETTINGS: [&str; 11] = [
+    "weight",
+    "minResources",
+    "maxResources",
+    "maxChildResources",
+    "maxContainerAllocation",
+    "maxRunningApps",
+    "maxAMShare",
+    "schedulingPolicy",
+    "aclSubmitApps",
+    "aclAdministerApps",
+    "allowPreemptionFrom",
+];
 
 struct Reader<'a> {
     file: &'a Element,
@@ -143,7 +158,7 @@ impl Reader<'_> {
                     self.notes.add(NoteKind::Dropped, subject(element), text);
                 }
                 "defaultFairSharePreemptionThreshold" => {
-                    self.setting(ROOT, "fairSharePreemptionThreshold", element)?
+                    self.setting(ROOT, "fairSharePreemptionThreshold", element)?;
                 }
                 _ => self.notes.add(
                     NoteKind::Dropped,
@@ -164,7 +179,9 @@ impl Reader<'_> {
         });
         let mut names: Vec<_> = names.collect::<Result<_, _>>()?;
         // The FairScheduler always has this queue.
-        names.extend((parent == ROOT && !names.contains(&"default")).then_some("default"));
+        if parent == ROOT && !names.contains(&"default") {
+            names.push("default");
+        }
         let place = elements.first().copied().unwrap_or(self.file);
         for (position, index) in self
             .draft
@@ -202,7 +219,6 @@ impl Reader<'_> {
     }
 
     fn setting(&mut self, index: usize, name: &str, element: &Element) -> Result<(), Error> {
-        let is_parent = index == ROOT || !self.draft.queues[index].children.is_empty();
         let mut drop = |why: &str| self.notes.add(NoteKind::Dropped, subject(element), why);
         match name {
             "queue" | "pool" => {}
@@ -238,7 +254,7 @@ impl Reader<'_> {
                     .max_capacity = ceiling;
             }
             "maxContainerAllocation" => {
-                self.settings(index).max_allocation = self.resources(element, false)?
+                self.settings(index).max_allocation = self.resources(element, false)?;
             }
             "maxRunningApps" => {
                 self.settings(index)
@@ -255,40 +271,9 @@ impl Reader<'_> {
                     .get_or_insert_default()
                     .max_driver_percent = Some(scalar(share * 100.0, ""));
             }
-            "schedulingPolicy" | "schedulingMode" => {
-                let ordering = match element.text.trim().to_lowercase().as_str() {
-                    "fifo" if index != ROOT || element.name.starts_with("default") => {
-                        Ordering::Fifo
-                    }
-                    "fair" | "drf" if is_parent && !element.name.starts_with("default") => {
-                        return Ok(());
-                    }
-                    "fair" | "drf" => Ordering::Fair,
-                    _ => {
-                        drop("the ordering is Fifo or Fair");
-                        return Ok(());
-                    }
-                };
-                let inherited = self.draft.queues[ROOT]
-                    .spec
-                    .settings
-                    .ordering
-                    .filter(|_| index != ROOT);
-                self.settings(index).ordering =
-                    Some(ordering).filter(|ordering| Some(*ordering) != inherited);
-            }
-            "aclSubmitApps" | "aclAdministerApps" => {
-                let (access, doubt) = values::access(&element.text);
-                if let Some(doubt) = doubt {
-                    self.notes.add(NoteKind::Warning, subject(element), doubt);
-                }
-                let settings = self.settings(index);
-                *if name == "aclSubmitApps" {
-                    &mut settings.submit
-                } else {
-                    &mut settings.administer
-                } = Some(access);
-            }
+            "schedulingPolicy" | "schedulingMode" => self.ordering(index, element),
+            "aclSubmitApps" => self.settings(index).submit = Some(self.access(element)),
+            "aclAdministerApps" => self.settings(index).administer = Some(self.access(element)),
             "allowPreemptionFrom" => {
                 self.settings(index)
                     .preemption
@@ -296,10 +281,8 @@ impl Reader<'_> {
                     .preemptible = Some(element.text.trim().eq_ignore_ascii_case("true"));
             }
             "fairSharePreemptionTimeout" | "minSharePreemptionTimeout" => {
-                let (after, reclaim) = (
-                    values::milliseconds(whole(element)?.saturating_mul(1000)),
-                    self.preempts.then_some(Reclaim::Enabled),
-                );
+                let after = values::milliseconds(whole(element)?.saturating_mul(1000));
+                let reclaim = self.preempts.then_some(Reclaim::Enabled);
                 let preemption = self.settings(index).preemption.get_or_insert_default();
                 let timeouts = [preemption.after.take(), Some(after)].into_iter().flatten();
                 (preemption.reclaim, preemption.after) = (
@@ -308,7 +291,7 @@ impl Reader<'_> {
                 );
             }
             "fairSharePreemptionThreshold" => {
-                drop("a queue may take room back whenever it is below its guarantee")
+                drop("a queue may take room back whenever it is below its guarantee");
             }
             "reservation"
             | "aclSubmitReservations"
@@ -317,26 +300,36 @@ impl Reader<'_> {
                 drop("there are no advance reservations; a ContainerAsk holds room from now on");
             }
             _ => {
-                let known = [
-                    "weight",
-                    "minResources",
-                    "maxResources",
-                    "maxChildResources",
-                    "maxContainerAllocation",
-                    "maxRunningApps",
-                    "maxAMShare",
-                    "schedulingPolicy",
-                    "aclSubmitApps",
-                    "aclAdministerApps",
-                    "allowPreemptionFrom",
-                ];
-                drop(&format!(
-                    "the FairScheduler ignores it too{}",
-                    super::leftovers::suggestion(name, &known)
-                ));
+                let suggestion = super::leftovers::suggestion(name, &QUEUE_SETTINGS);
+                drop(&format!("the FairScheduler ignores it too{suggestion}"));
             }
         }
         Ok(())
+    }
+
+    fn ordering(&mut self, index: usize, element: &Element) {
+        let is_parent = index == ROOT || !self.draft.queues[index].children.is_empty();
+        let is_default = element.name.starts_with("default");
+        let ordering = match element.text.trim().to_lowercase().as_str() {
+            "fifo" if index != ROOT || is_default => Ordering::Fifo,
+            "fair" | "drf" if is_parent && !is_default => return,
+            "fair" | "drf" => Ordering::Fair,
+            _ => {
+                let why = "the ordering is Fifo or Fair";
+                return self.notes.add(NoteKind::Dropped, subject(element), why);
+            }
+        };
+        let of_root = self.draft.queues[ROOT].spec.settings.ordering;
+        let is_inherited = index != ROOT && of_root == Some(ordering);
+        self.settings(index).ordering = (!is_inherited).then_some(ordering);
+    }
+
+    fn access(&mut self, element: &Element) -> Access {
+        let (access, doubt) = values::access(&element.text);
+        if let Some(doubt) = doubt {
+            self.notes.add(NoteKind::Warning, subject(element), doubt);
+        }
+        access
     }
 
     /// Reads `10000 mb, 2 vcores`, `memory-mb=10000, vcores=2`, `50%` or `55% memory, 30% cpu`.

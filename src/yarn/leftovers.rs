@@ -21,7 +21,8 @@ const SCHEDULING: [&str; 12] = [
 const NO_PLACEMENT: &str = "kube-scheduler chooses nodes";
 const NO_HEARTBEATS: &str = "there are no heartbeats: pods are released as soon as there is room";
 
-/// A part of a name, the value at which the setting does nothing, and why it does not carry over otherwise.
+/// A part of a name, the value at which the setting does nothing, and why it does not carry over
+/// otherwise.
 const KNOWN: [(&str, Option<&str>, &str); 33] = [
     (
         "configuration.store",

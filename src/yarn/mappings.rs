@@ -57,7 +57,8 @@ pub(super) fn read(
         default: "{default}".into(),
     };
     if get("mapping-rule-format").is_some_and(|format| format.text().eq_ignore_ascii_case("json")) {
-        let (inline, file) = (get("mapping-rule-json"), get("mapping-rule-json-file"));
+        let inline = get("mapping-rule-json");
+        let file = get("mapping-rule-json-file");
         let Some(source) = inline.or(file) else {
             return Ok(());
         };

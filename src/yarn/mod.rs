@@ -1,8 +1,8 @@
 //! Hadoop YARN: its configuration files in, and its REST shapes out.
 //!
-//! Importing reads every file into `properties`, or as a FairScheduler allocation file. `capacity` and `fair` each
-//! turn one scheduler's settings into a `draft` of the queue tree. Whatever nothing asked for is then reported, so
-//! that no setting is dropped in silence.
+//! Importing reads every file into `properties`, or as a FairScheduler allocation file. `capacity`
+//! and `fair` each turn one scheduler's settings into a `draft` of the queue tree. Whatever nothing
+//! asked for is then reported, so that no setting is dropped in silence.
 
 mod capacity;
 mod cluster_wide;
@@ -89,12 +89,14 @@ impl fmt::Display for Note {
 
 /// Reads files, and the XML files of folders. What each is, is told from its content.
 pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
-    let (mut notes, mut files) = (Notes::default(), Vec::new());
+    let mut notes = Notes::default();
+    let mut files = Vec::new();
     for path in paths {
         files.extend(xml_files(path, &mut notes)?);
     }
     let documents = xml::read_all(&files)?;
-    let (mut allocations, mut configurations) = (Vec::new(), Vec::new());
+    let mut allocations = Vec::new();
+    let mut configurations = Vec::new();
     for document in documents {
         match document.name.as_str() {
             "allocations" => allocations.push(document),
@@ -156,7 +158,8 @@ pub fn import(paths: &[PathBuf]) -> Result<Imported, Error> {
         cluster_wide::read(&properties, &mut draft, &mut notes)?;
     }
     leftovers::report(&properties, &draft, fair, &mut notes);
-    let (queues, resource_types) = (draft.finish(&mut notes)?, types.finish(&mut notes)?);
+    let queues = draft.finish(&mut notes)?;
+    let resource_types = types.finish(&mut notes)?;
     if queues.is_empty() && resource_types.is_empty() {
         return Err(Error::Nothing);
     }
@@ -183,7 +186,8 @@ fn xml_files(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>, Error> {
                 .extension()
                 .is_some_and(|ending| ending.eq_ignore_ascii_case("xml"))
     });
-    // Hadoop lays its files over each other in this order, and reads no others, such as a backup beside them.
+    // Hadoop lays its files over each other in this order, and reads no others, such as a backup
+    // beside them.
     let live = [
         "core-site",
         "yarn-site",

@@ -1,5 +1,6 @@
-//! Hadoop's `Configuration`: names are trimmed, the last duplicate wins unless an earlier one is final, an empty
-//! value is unset, and `${name}` is expanded. Each property remembers whether it was ever asked for.
+//! Hadoop's `Configuration`: names are trimmed, the last duplicate wins unless an earlier one is
+//! final, an empty value is unset, and `${name}` is expanded. Each property remembers whether it
+//! was ever asked for.
 
 use std::{cell::Cell, collections::BTreeMap, fmt, ops::Bound};
 
@@ -50,7 +51,8 @@ impl Properties {
             .filter(|property| !property.value.is_empty())
     }
 
-    /// Each property whose name starts with `prefix`, with the rest of its name. None is marked as used.
+    /// Each property whose name starts with `prefix`, with the rest of its name. None is marked as
+    /// used.
     pub fn under<'a>(
         &'a self,
         prefix: &str,
@@ -142,10 +144,8 @@ fn collect(configuration: &Element, all: &mut BTreeMap<String, Property>, notes:
                 continue;
             }
         };
-        let (value, place) = (
-            field("value").unwrap_or_default().to_owned(),
-            element.place.clone(),
-        );
+        let value = field("value").unwrap_or_default().to_owned();
+        let place = element.place.clone();
         let new = Property {
             name: name.into(),
             value,

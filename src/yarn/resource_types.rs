@@ -22,7 +22,8 @@ const UNITS: [&str; 15] = [
 /// By YARN's name.
 pub(super) struct Types {
     all: BTreeMap<String, Type>,
-    /// Whether the list of types is among the files. If not, a name that looks like a type is taken for one.
+    /// Whether the list of types is among the files. If not, a name that looks like a type is taken
+    /// for one.
     listed: bool,
 }
 
@@ -71,7 +72,8 @@ impl Types {
                 properties.get(&format!("yarn.scheduler.{key}-{ending}"))
             };
             let bound = |key| {
-                let (newer, older) = (setting(key), older(key));
+                let newer = setting(key);
+                let older = older(key);
                 let found = newer
                     .or(older)
                     .filter(|found| found.text() != i64::MAX.to_string());
@@ -84,17 +86,16 @@ impl Types {
                     .transpose()
             };
             let nonzero = |amount: &Scalar| amount.0 != "0";
-            let (minimum, maximum, increment) = (
-                bound("minimum-allocation")?.filter(nonzero),
-                bound("maximum-allocation")?,
-                if fair {
-                    bound("increment-allocation")?.filter(nonzero)
-                } else {
-                    None
-                },
-            );
+            let minimum = bound("minimum-allocation")?.filter(nonzero);
+            let maximum = bound("maximum-allocation")?;
+            let increment = if fair {
+                bound("increment-allocation")?.filter(nonzero)
+            } else {
+                None
+            };
             if let Some(Type { spec, .. }) = types.all.get_mut(name) {
-                // The CapacityScheduler rounds to multiples of the minimum; the FairScheduler has a step of its own.
+                // The CapacityScheduler rounds to multiples of the minimum; the FairScheduler has a
+                // step of its own.
                 let default_step = [(MEMORY, "1Gi"), (VCORES, "1")]
                     .into_iter()
                     .find(|(known, _)| fair && *known == name);
@@ -127,7 +128,8 @@ impl Types {
         Ok(types)
     }
 
-    /// Reads `memory=4096,vcores=2,yarn.io/gpu=50%`, with or without brackets. Shares pass through as they are.
+    /// Reads `memory=4096,vcores=2,yarn.io/gpu=50%`, with or without brackets. Shares pass through
+    /// as they are.
     pub fn vector(
         &mut self,
         text: &str,
@@ -259,7 +261,8 @@ impl Types {
     }
 
     fn amount(&self, name: &str, text: &str, gigabyte: Gigabyte) -> Result<Scalar, String> {
-        let (known, text) = (&self.all[name], text.trim());
+        let known = &self.all[name];
+        let text = text.trim();
         let (number, unit) =
             text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
         let unit = match unit {
@@ -270,7 +273,8 @@ impl Types {
             unit if UNITS.contains(&unit) => unit,
             _ => return Err(format!("{text:?} has a unit that Hadoop does not know")),
         };
-        // An extended resource must be whole, so one that YARN counts in thousandths is counted in those here too.
+        // An extended resource must be whole, so one that YARN counts in thousandths is counted in
+        // those here too.
         let exponent = |unit: &str| {
             ["", "m", "u", "n", "p"]
                 .iter()
@@ -278,7 +282,8 @@ impl Types {
                 .map(|steps| 3 * steps.cast_signed())
         };
         let scale = exponent(&known.unit).unwrap_or(0);
-        let (number, resource) = (number.trim(), Resource::from(known.spec.resource.as_str()));
+        let number = number.trim();
+        let resource = Resource::from(known.spec.resource.as_str());
         let quantity = match exponent(unit) {
             Some(own) => Quantity::bounded(&format!("{number}e{}", scale - own)),
             None => Quantity::bounded(&format!("{number}{unit}")).map(|whole| {

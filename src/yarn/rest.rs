@@ -1,5 +1,5 @@
-//! The ResourceManager's read-only REST API, in its JSON shapes. A pod is a container, and an application is one
-//! for as long as it has pods that wait or run.
+//! The ResourceManager's read-only REST API, in its JSON shapes. A pod is a container, and an
+//! application is one for as long as it has pods that wait or run.
 
 use std::collections::BTreeMap;
 
@@ -170,8 +170,10 @@ fn whole_cluster(core: &Scheduler) -> Amounts {
 }
 
 fn metrics(core: &Scheduler) -> Value {
-    let (total, used) = (whole_cluster(core), core.usages().used_in(path::ROOT));
-    let (free, root) = (total.minus(&used), core.queue_view(path::ROOT));
+    let total = whole_cluster(core);
+    let used = core.usages().used_in(path::ROOT);
+    let free = total.minus(&used);
+    let root = core.queue_view(path::ROOT);
     let (apps, running_apps, running, waiting) = root.as_ref().map_or((0, 0, 0, 0), |root| {
         (
             root.apps,
@@ -208,7 +210,8 @@ fn queue(
     let Some(view) = core.queue_view(name) else {
         return Value::Null;
     };
-    let (own, settings) = (&view.total, &view.queue);
+    let own = &view.total;
+    let settings = &view.queue;
     // YARN's percentages are of memory, where the resources of a queue differ in their shares.
     let share = |part: &Amounts, whole: &Amounts| match whole.get(&Resource::MEMORY) {
         0 => percent(part, whole),
@@ -275,11 +278,9 @@ fn node_state(node: &Node) -> &'static str {
 }
 
 fn node(core: &Scheduler, node: &Node) -> Value {
-    let (name, used, partition) = (
-        &node.spec.name,
-        node.taken(),
-        &core.nodes().partitions[node.partition].name,
-    );
+    let name = &node.spec.name;
+    let used = node.taken();
+    let partition = &core.nodes().partitions[node.partition].name;
     let free = node.spec.allocatable.minus(&used);
     json!({
         "id": format!("{name}:{NODE_PORT}"), "nodeHostName": name, "nodeHTTPAddress": format!("{name}:{NODE_PORT}"), "state": node_state(node),
@@ -341,7 +342,8 @@ fn apps(core: &Scheduler, query: &Query) -> Result<Vec<Value>, Error> {
                 .any(|item| item.trim().eq_ignore_ascii_case(value))
         })
     };
-    let (states, limit) = (states(query, &APP_STATES)?, number("limit")?);
+    let states = states(query, &APP_STATES)?;
+    let limit = number("limit")?;
     let submitted =
         number("startedTimeBegin")?.unwrap_or(0)..=number("startedTimeEnd")?.unwrap_or(u64::MAX);
     if limit == Some(0) {
@@ -383,7 +385,8 @@ fn apps(core: &Scheduler, query: &Query) -> Result<Vec<Value>, Error> {
         .collect())
 }
 
-/// Made from the UID of its oldest pod, or else of its ask, so that every server gives the same one.
+/// Made from the UID of its oldest pod, or else of its ask, so that every server gives the same
+/// one.
 fn app_id(core: &Scheduler, app: &App) -> String {
     let oldest = core.pods_of(app).next().map(|pod| pod.info.uid);
     let uid = oldest

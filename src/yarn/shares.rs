@@ -110,7 +110,8 @@ pub(super) fn compare(
     Ok(())
 }
 
-/// Here a queue may use every partition that an ancestor lists, with a weight of 1 unless it says otherwise.
+/// Here a queue may use every partition that an ancestor lists, with a weight of 1 unless it says
+/// otherwise.
 fn close_inherited_partitions(draft: &mut Draft) {
     let nothing = || Quantities::from([("default".to_owned(), (&"0%").into())]);
     for index in 0..draft.queues.len() {

@@ -88,7 +88,8 @@ fn y2_a_resource_left_out_of_a_maximum_is_inherited(c: &mut Cluster) {
 }
 
 fn y3_the_order_of_objects_and_of_the_start_changes_nothing(c: &mut Cluster) {
-    // Nodes, Queues, Types and the operator's Start: each order of the three, and the start at each place.
+    // Nodes, Queues, Types and the operator's Start: each order of the three, and the start at each
+    // place.
     for order in ["NQTS", "NTSQ", "QSNT", "SQTN", "TNSQ", "STQN"] {
         c.reset();
         c.stop();

@@ -1,4 +1,5 @@
-//! A relay between the operator and the API server, whose connections can be made to die without a word.
+//! A relay between the operator and the API server, whose connections can be made to die without a
+//! word.
 
 use std::{fs, sync::Arc};
 
@@ -22,11 +23,9 @@ pub struct Cable {
 impl Cable {
     /// Operators that start from now on use it.
     pub fn lay(c: &Cluster) -> Cable {
-        let (port, cut, path) = (
-            Port::reserve().unwrap(),
-            Arc::new(Notify::new()),
-            c.plane.path("yarnq.kubeconfig"),
-        );
+        let port = Port::reserve().unwrap();
+        let cut = Arc::new(Notify::new());
+        let path = c.plane.path("yarnq.kubeconfig");
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         let server = std::mem::replace(
             &mut kubeconfig["clusters"][0]["cluster"]["server"],

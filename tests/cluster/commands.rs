@@ -133,10 +133,8 @@ fn why_answers_before_submitting_and_for_a_tenant(c: &mut Cluster) {
 }
 
 fn errors_are_one_line_and_pipes_are_clean(c: &mut Cluster) {
-    let (closed, elsewhere) = (
-        Port::reserve().unwrap(),
-        c.plane.path("elsewhere.kubeconfig"),
-    );
+    let closed = Port::reserve().unwrap();
+    let elsewhere = c.plane.path("elsewhere.kubeconfig");
     let mut config: Value =
         serde_json::from_slice(&std::fs::read(c.plane.admin_kubeconfig()).unwrap()).unwrap();
     config["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into();

@@ -1,4 +1,4 @@
-//! Gangs, kept room, autoscaling and devices, with the real kube-scheduler.
+//! Gangs, reservations, autoscaling and devices, with the real kube-scheduler.
 
 use serde_json::{Value, json};
 
@@ -77,11 +77,11 @@ fn two_gangs_run_whole_under_a_stream_of_small_pods(c: &mut Cluster) {
         ("root.stream", "capacity: {gpu: 8}"),
         ("root.gangs", "capacity: {gpu: 8}"),
     ]);
-    let (mut batches, mut gangs) = (0.., ["one", "two"].into_iter());
+    let mut batches = 0..;
+    let mut gangs = ["one", "two"].into_iter();
     until(|| {
-        let (all, is_bound) = (c.list("/api/v1/namespaces/default/pods"), |pod: &&Value| {
-            pod["spec"]["nodeName"].is_string()
-        });
+        let all = c.list("/api/v1/namespaces/default/pods");
+        let is_bound = |pod: &&Value| pod["spec"]["nodeName"].is_string();
         let named = |prefix| {
             all.iter().filter(move |pod| {
                 pod["metadata"]["name"]

@@ -1,5 +1,6 @@
-//! Scenarios on a real control plane: etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with the chart
-//! installed by Helm and the operator under the chart's service account. Only the kubelets are simulated.
+//! Scenarios on a real control plane: etcd, kube-apiserver, kube-scheduler and
+//! kube-controller-manager, with the chart installed by Helm and the operator under the chart's
+//! service account. Only the kubelets are simulated.
 
 #![allow(
     clippy::unwrap_used,

@@ -41,7 +41,8 @@ pub fn claim(name: &str, class: &str) -> String {
     any_object("v1", "PersistentVolumeClaim", name, &spec)
 }
 
-/// A PersistentVolume for the claim of the same name, which only nodes with this `zone` label reach.
+/// A PersistentVolume for the claim of the same name, which only nodes with this `zone` label
+/// reach.
 pub fn volume(name: &str, zone: &str) -> String {
     let term = format!("{{matchExpressions: [{{key: zone, operator: In, values: [{zone}]}}]}}");
     let spec = format!(
@@ -50,6 +51,17 @@ pub fn volume(name: &str, zone: &str) -> String {
          nodeAffinity: {{required: {{nodeSelectorTerms: [{term}]}}}}}}"
     );
     any_object("v1", "PersistentVolume", name, &spec)
+}
+
+/// Its claims bind only once a pod of theirs has a node.
+pub fn waiting_class(name: &str, provisioner: &str) -> Value {
+    json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": name},
+        "provisioner": provisioner,
+        "volumeBindingMode": "WaitForFirstConsumer",
+    })
 }
 
 pub fn device_object(kind: &str, name: &str, spec: &str) -> String {
@@ -120,7 +132,8 @@ impl Pod {
     }
 
     pub fn owned_by(mut self, owner: &Value) -> Self {
-        let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+        let name = &owner["metadata"]["name"];
+        let uid = &owner["metadata"]["uid"];
         self.0["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true}]);
         self
     }
@@ -159,6 +172,21 @@ impl Pod {
         ))
     }
 
+    /// Gives it a hard spread by each key, among the pods of the workload that it is put within.
+    pub fn spread_over(mut self, keys: &[&str]) -> Self {
+        let selector = json!({"matchLabels": {"of": self.0["metadata"]["name"]}});
+        let constraint = |key| {
+            json!({
+                "maxSkew": 1,
+                "topologyKey": key,
+                "whenUnsatisfiable": "DoNotSchedule",
+                "labelSelector": selector,
+            })
+        };
+        self.0["spec"]["topologySpreadConstraints"] = keys.iter().map(constraint).collect();
+        self
+    }
+
     /// A Job of the same name that runs so many of this at once.
     pub fn job_of(&self, pods: usize) -> Pod {
         let mut job = self.within("Job");
@@ -185,7 +213,8 @@ impl Pod {
 
     /// A workload of the same name with this as its template.
     pub fn within(&self, kind: &str) -> Pod {
-        let (metadata, batch) = (&self.0["metadata"], kind.ends_with("Job"));
+        let metadata = &self.0["metadata"];
+        let batch = kind.ends_with("Job");
         let pod = if batch {
             self.clone().spec("restartPolicy: Never")
         } else {
@@ -225,8 +254,8 @@ pub fn refusing_policy(rule: &str) -> String {
     )
 }
 
-/// A webhook with nobody at `port`. The operator's updates of pods fail on it as they would on an API server in
-/// trouble: with an error that does not say whether they took effect.
+/// A webhook with nobody at `port`. The operator's updates of pods fail on it as they would on an
+/// API server in trouble: with an error that does not say whether they took effect.
 pub fn dead_webhook(port: &Port) -> String {
     let webhook = json!({
         "name": "dead.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",

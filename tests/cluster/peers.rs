@@ -1,4 +1,5 @@
-//! Scenarios that need other people's programs or files, which `.ci/run` provides. `--include-ignored` runs them.
+//! Scenarios that need other people's programs or files, which `.ci/run` provides.
+//! `--include-ignored` runs them.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -113,15 +114,13 @@ fn promtool_accepts_the_metrics_and_the_rules(c: &mut Cluster) {
             .map(String::from)
             .collect()
     };
-    let (used, served) = (
-        series(&queries),
-        series(
-            &metrics
-                .lines()
-                .filter(|line| !line.starts_with('#'))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        ),
+    let used = series(&queries);
+    let served = series(
+        &metrics
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .collect::<Vec<_>>()
+            .join("\n"),
     );
     assert!(
         used.len() > 8 && used.is_subset(&served),
@@ -142,7 +141,8 @@ fn promtool_accepts_the_metrics_and_the_rules(c: &mut Cluster) {
     .unwrap();
 }
 
-/// `YARNQ_YARN_CONFIGS` is a folder of folders of real configurations. Each share here is worked out from their XML.
+/// `YARNQ_YARN_CONFIGS` is a folder of folders of real configurations. Each share here is worked
+/// out from their XML.
 fn real_yarn_configurations_import(c: &mut Cluster) {
     c.nodes("n", "cpu=100 memory=1000Gi", "");
     let sets = fs::read_dir(std::env::var("YARNQ_YARN_CONFIGS").unwrap())

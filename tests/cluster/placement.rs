@@ -16,7 +16,9 @@ scenarios![
     p10_a_gang_of_unlike_pods_with_a_volume_runs,
     p17_pods_that_share_a_device_claim_are_charged_once,
     p18_the_room_of_placeholder_pods_is_free,
-    host_ports_affinity_and_hard_spread_are_planned_for,
+    host_ports_and_pod_affinity_are_planned_for,
+    a_hard_spread_holds_back_what_would_break_it,
+    a_gang_with_a_hard_spread_has_several_members_on_each_node,
     a_pod_with_an_ephemeral_volume_is_released,
 ];
 
@@ -60,7 +62,7 @@ fn p3_exactly_as_many_are_released_as_the_nodes_hold(c: &mut Cluster) {
     for held in c.counts("burst", is_gated, 6) {
         c.waits(&held, "NoRoom");
     }
-    c.status("root", "used/gpu", "192");
+    c.status("root.b", "used/gpu", "128");
     assert_none_was_turned_down(c);
 }
 
@@ -183,9 +185,8 @@ fn p18_the_room_of_placeholder_pods_is_free(c: &mut Cluster) {
     c.status("root.a", "guaranteed/cpu", "16");
 }
 
-fn host_ports_affinity_and_hard_spread_are_planned_for(c: &mut Cluster) {
-    c.nodes("east1 east2", "cpu=8", "zone=east");
-    c.nodes("west", "cpu=2", "zone=west");
+fn host_ports_and_pod_affinity_are_planned_for(c: &mut Cluster) {
+    c.nodes("n1 n2 n3", "cpu=8", "");
     c.queues(&[("root.a", "")]);
 
     let mut server = pod("server", "a", "cpu=1");
@@ -195,18 +196,36 @@ fn host_ports_affinity_and_hard_spread_are_planned_for(c: &mut Cluster) {
     let last = c.counts("server", is_gated, 1).remove(0);
     assert_has(&c.waits(&last, "RuledOut"), &["host port 80/TCP"]);
 
-    // The west has room for one, so the east may have two.
-    let spread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, \
-                  whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {of: spread}}}]";
-    c.apply(pod("spread", "a", "cpu=1").spec(spread).job_of(4));
-    c.counts("spread", is_running, 3);
-    let last = c.counts("spread", is_gated, 1).remove(0);
-    assert_has(&c.waits(&last, "RuledOut"), &["spread constraint on zone"]);
-
     c.apply(pod("follower", "a", "cpu=1").keeping("podAffinity", "role: leader", HOSTNAME));
     assert_has(&c.waits("follower", "RuledOut"), &["pod affinity"]);
     let node = c.start_pod(&pod("leader", "a", "cpu=1").label("role", "leader"));
     assert_eq!(c.runs("follower"), node);
+}
+
+fn a_hard_spread_holds_back_what_would_break_it(c: &mut Cluster) {
+    c.nodes("east1 east2", "cpu=8", "zone=east");
+    c.nodes("west", "cpu=1", "zone=west");
+    c.nodes("no-zone", "cpu=8", "");
+    c.queues(&[("root.a", "")]);
+    // The west has room for one, so the east may have two.
+    c.apply(pod("spread", "a", "cpu=1").spread_over(&["zone"]).job_of(4));
+    c.counts("spread", is_running, 3);
+    let last = c.counts("spread", is_gated, 1).remove(0);
+    assert_has(&c.waits(&last, "RuledOut"), &["spread constraint on zone"]);
+}
+
+/// The node with no zone counts for neither constraint.
+fn a_gang_with_a_hard_spread_has_several_members_on_each_node(c: &mut Cluster) {
+    c.nodes("east1 east2", "gpu=8", "zone=east");
+    c.nodes("west1 west2", "gpu=8", "zone=west");
+    c.nodes("no-zone", "gpu=8", "");
+    c.queues(&[("root.a", "")]);
+    let member = |name| pod(name, "a", "gpu=1").gang(name, 8);
+    c.apply(member("both").spread_over(&["zone", HOSTNAME]).job_of(8));
+    assert_eq!(nodes_of(c, "both", 8).len(), 4);
+    c.apply(member("zonal").spread_over(&["zone"]).job_of(8));
+    c.counts("zonal", is_running, 8);
+    assert_eq!(c.metric("yarnq_evictions_total"), 0);
 }
 
 /// Its claim is made by a controller, which must not wait for the gate to be lifted.

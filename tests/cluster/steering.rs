@@ -1,4 +1,5 @@
-//! Whether kube-scheduler does as planned, what that costs, and whether `yarnq simulate` foretells it.
+//! Whether kube-scheduler does as planned, what that costs, and whether `yarnq simulate` foretells
+//! it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -42,7 +43,8 @@ struct Replayed {
     end: u32,
 }
 
-/// Two small jobs must share a node for `large` to start at once, and `gang` must not be passed by `late`.
+/// Two small jobs must share a node for `large` to start at once, and `gang` must not be passed by
+/// `late`.
 const TRACE: &str = "\
 app,queue,submit,duration,pods,nvidia.com/gpu
 small-a,a,0,100,1,2
@@ -103,7 +105,8 @@ async fn record(client: Client, landings: Arc<Mutex<Landings>>) {
     }
 }
 
-/// The API server's own count is the judge. The stand-in for the kubelet patches each pod's status once.
+/// The API server's own count is the judge. The stand-in for the kubelet patches each pod's status
+/// once.
 fn a_plain_pod_on_a_roomy_cluster_costs_one_write_after_its_creation(c: &mut Cluster) {
     c.nodes("n1 n2 n3", "cpu=64", "");
     c.queues(&[("root.a", "")]);
@@ -122,7 +125,8 @@ fn a_plain_pod_on_a_roomy_cluster_costs_one_write_after_its_creation(c: &mut Clu
     assert!(pods.iter().all(|pod| c.runs(pod) == c.runs("first")));
 }
 
-/// The trace is played event by event rather than by the clock, and after each the same jobs must be running.
+/// The trace is played event by event rather than by the clock, and after each the same jobs must
+/// be running.
 fn a_trace_runs_as_yarnq_simulate_says(c: &mut Cluster) {
     c.nodes("n1 n2 n3", "gpu=8", "");
     let queues = object("Queue", "root.a", "") + &object("Queue", "root.b", "");

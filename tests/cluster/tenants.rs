@@ -233,10 +233,8 @@ fn rules_place_pods_and_queues_are_created_and_removed(c: &mut Cluster) {
             "autoCreate: {template: {maxAllocation: {cpu: 2}}, removeAfter: 1s}",
         ),
     ]);
-    let (unnamed, created) = (
-        |name| pod(name, "", "cpu=1"),
-        "/apis/yarnq.io/v1alpha1/queues/root.users.alice",
-    );
+    let unnamed = |name| pod(name, "", "cpu=1");
+    let created = "/apis/yarnq.io/v1alpha1/queues/root.users.alice";
     c.kubectl_as(
         "alice",
         "create --dry-run=server -f -",

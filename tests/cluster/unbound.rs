@@ -1,7 +1,5 @@
 //! Released pods that are slow to bind or never do, and pods and slots that lose their nodes.
 
-use serde_json::json;
-
 use crate::{harness::*, manifests::*};
 
 scenarios![
@@ -41,13 +39,7 @@ fn p5_a_pod_that_no_scheduler_binds_holds_up_no_other_queue(c: &mut Cluster) {
 fn p8_pods_whose_volume_is_slow_to_bind_are_left_alone(c: &mut Cluster) {
     c.nodes("n1 n2", "cpu=8", "zone=east");
     c.queues(&[IMPATIENT, ("root.a", "")]);
-    c.apply(json!({
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "StorageClass",
-        "metadata": {"name": "slow"},
-        "provisioner": "example.com/slow",
-        "volumeBindingMode": "WaitForFirstConsumer",
-    }));
+    c.apply(waiting_class("slow", "example.com/slow"));
     c.apply(claim("data", "slow"));
     c.apply(ask("beside", "a", "cpu=1", ""));
     let reader = |name| pod(name, "a", "cpu=1").mounting("data");
@@ -68,7 +60,10 @@ fn p8_pods_whose_volume_is_slow_to_bind_are_left_alone(c: &mut Cluster) {
 fn a_stranded_gang_is_evicted_only_if_its_job_would_replace_it(c: &mut Cluster) {
     c.nodes("n", "cpu=8", "");
     c.queues(&[IMPATIENT, ("root.a", "")]);
-    let member = |name| pod(name, "a", "cpu=1").gang(name, 2).spec(NO_SCHEDULER);
+    // Only kube-scheduler can tell that no volume suits this claim.
+    c.apply(waiting_class("local", "kubernetes.io/no-provisioner"));
+    c.apply(claim("data", "local"));
+    let member = |name| pod(name, "a", "cpu=1").gang(name, 2).mounting("data");
     let job = |name, retries: u8| {
         let mut job = member(name).job_of(2);
         job.0["spec"]["backoffLimit"] = retries.into();
@@ -76,7 +71,9 @@ fn a_stranded_gang_is_evicted_only_if_its_job_would_replace_it(c: &mut Cluster) 
     };
     c.apply(member("bare").times(2));
     c.apply(job("fragile", 0));
-    c.await_events("Unplaced", 4);
+    let unknown_controller = c.get("/api/v1/namespaces/default/serviceaccounts/default");
+    c.apply(member("custom").owned_by(&unknown_controller).times(2));
+    c.await_events("Unplaced", 6);
     let untouched = c.pods("", |_| true);
 
     c.apply(job("sturdy", 2));
@@ -92,6 +89,9 @@ fn a_stranded_gang_is_evicted_only_if_its_job_would_replace_it(c: &mut Cluster) 
     outlast_the_timeout(c, "clock");
     assert_eq!(c.metric("yarnq_evictions_total"), 2);
     assert!(untouched.iter().all(|name| c.pod(name).is_object()));
+    let reports = c.events("Unplaced");
+    let of_fragile = reports.iter().filter(|event| event.starts_with("fragile"));
+    assert_eq!(of_fragile.count(), 2);
 }
 
 fn p12_a_running_gang_outlives_an_extra_member_that_finds_no_node(c: &mut Cluster) {
@@ -100,7 +100,9 @@ fn p12_a_running_gang_outlives_an_extra_member_that_finds_no_node(c: &mut Cluste
     let member = |name| pod(name, "a", "cpu=1").gang("g", 2);
     c.apply(member("member").job_of(2));
     let members = c.counts("member", is_running, 2);
-    c.apply(member("extra").spec(NO_SCHEDULER).job_of(1));
+    c.apply(waiting_class("local", "kubernetes.io/no-provisioner"));
+    c.apply(claim("data", "local"));
+    c.apply(member("extra").mounting("data").job_of(1));
     c.await_events("Unplaced", 1);
     outlast_the_timeout(c, "clock");
     assert_eq!(c.counts("member", is_running, 2), members);

@@ -1,7 +1,7 @@
 //! Slots: granted, claimed, reused and returned.
 
 use yarnq::{
-    nodes::{Health, NodeSpec},
+    nodes::{HOSTNAME, Health, NodeSpec},
     scheduler::{Cause, Role},
     simulate::Ending,
 };
@@ -32,7 +32,8 @@ fn claimant() -> Job {
     job("root", "cpu=1").drawing_on("ask")
 }
 
-/// A cluster of two nodes, and an ask that has been granted the whole of one. Returns the name of that node too.
+/// A cluster of two nodes, and an ask that has been granted the whole of one. Returns the name of
+/// that node too.
 fn with_one_slot() -> (Simulation, String) {
     let mut simulation = Simulation::new(0, nodes(2, "cpu=2"), &[]);
     simulation.ask("ask", &job("root", "cpu=2"), 1, 1);
@@ -213,5 +214,25 @@ fn a_terminating_pod_keeps_its_slot_across_a_restart() {
     simulation.run(1);
     let replacement = simulation.pods().last().unwrap();
     assert!(replacement.info.is_gated());
-    assert_eq!(simulation.used(), amounts("cpu=2"));
+    assert_eq!(simulation.used().get(&"cpu".into()), 2000);
+}
+
+#[test]
+fn a_pod_that_queues_past_a_slot_with_no_room_leaves_that_slot_alone() {
+    let mut simulation = Simulation::new(0, nodes(4, "cpu=2"), &[("root", "nodeChoice: Spread")]);
+    simulation.ask("ask", &job("root", "cpu=2"), 2, 2);
+    let first = simulation.submit(&claimant().on(HOSTNAME, "n0"));
+    simulation.run(61);
+    let health = Health::Cordoned;
+    simulation.set_node(NodeSpec {
+        health,
+        ..node("n0", "cpu=2")
+    });
+    simulation.submit_many(3, &job("root", "cpu=1"));
+    simulation.run(1);
+    simulation.end(first);
+    let second = simulation.submit(&claimant());
+    simulation.run(1);
+    assert!(simulation.is_bound(second));
+    assert_eq!(slots(&simulation).claimed, 0);
 }

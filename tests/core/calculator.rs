@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use serde_json::Value;
 use yarnq::resources::{Amounts, Ratio, Shares, normalize};
 
-/// Runs `check` on each case of `operation` for the dominant calculator, giving it the exact answer where Hadoop's
-/// is off. `count` guards against a filter that passes by matching nothing.
+/// Runs `check` on each case of `operation` for the dominant calculator, giving it the exact answer
+/// where Hadoop's is off. `count` guards against a filter that passes by matching nothing.
 fn each(operation: &str, count: usize, check: impl Fn(&Value, &Value, &str)) {
     let all = crate::cases(include_str!("../data/calculator-cases.jsonl"));
     let cases: Vec<_> = all

@@ -1,5 +1,5 @@
-//! The core against Hadoop's recorded answers. Each departure is listed in `docs/yarn-differences.md`. Capacities are
-//! checked through `import`, in `tests/migration`.
+//! The core against Hadoop's recorded answers. Each departure is listed in
+//! `docs/yarn-differences.md`. Capacities are checked through `import`, in `tests/migration`.
 
 use serde_json::Value;
 use yarnq::{
@@ -147,13 +147,11 @@ fn a_partition_is_validated() {
         } else {
             "accessible"
         }];
-        let (root, leaf) = (
-            format!(
-                "cluster: {{partitions: {{{}}}}}",
-                all(&input["cluster_labels"])
-            ),
-            format!("partitions: {{{}}}", all(accessible)),
+        let root = format!(
+            "cluster: {{partitions: {{{}}}}}",
+            all(&input["cluster_labels"])
         );
+        let leaf = format!("partitions: {{{}}}", all(accessible));
         let mut job = job("root.a", "cpu=1");
         std::sync::Arc::make_mut(&mut job.demand).partition =
             Some(text(&input["expression"]).into());
@@ -166,7 +164,8 @@ fn a_partition_is_validated() {
     });
 }
 
-/// Gives the user an endless demand for pods of the minimum allocation, and sees how much more they get.
+/// Gives the user an endless demand for pods of the minimum allocation, and sees how much more they
+/// get.
 #[test]
 fn user_limits() {
     each("user_limit", 6, |input, expected, id| {
@@ -185,10 +184,8 @@ fn user_limits() {
             .map(|user| format!("{}: {}", user["name"], user["weight"]))
             .collect::<Vec<_>>()
             .join(", ");
-        let (percent, factor) = (
-            &input["minimum_user_limit_percent"],
-            &input["user_limit_factor"],
-        );
+        let percent = &input["minimum_user_limit_percent"];
+        let factor = &input["user_limit_factor"];
         simulation.set_queue("root.a", &format!("capacity: {{default: {}%}}, users: {{minimumPercent: {percent}, limitFactor: {factor}, weights: {{{weights}}}}}", input["capacity_percent"]));
         let more =
             simulation.submit_many(16, &job("root.a", "mb=1024").user(&text(&input["user"])));
@@ -210,7 +207,8 @@ fn user_limits() {
     });
 }
 
-/// One pod in each queue waits for the same one node. The order in which they run is the order of the queues.
+/// One pod in each queue waits for the same one node. The order in which they run is the order of
+/// the queues.
 #[test]
 fn the_order_of_queues() {
     each("queue_order", 2, |input, expected, id| {

@@ -16,13 +16,15 @@ const SIZES: [&str; 4] = [
     "cpu=3 memory=6Gi",
 ];
 
-/// Keeps a backlog of each tenant's pods while they come and go, and checks what each holds once the start is
-/// forgotten. That is a mean: for a moment, room that is kept for a large pod is room for several small ones.
+/// Keeps a backlog of each tenant's pods while they come and go, and checks what each holds once
+/// the start is forgotten. That is a mean: for a moment, room that is kept for a large pod is room
+/// for several small ones.
 fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: u64) {
     const SETTLED_TICKS: usize = 300;
     let mut sums = vec![0; tenants.len()];
     for tick in 0..2 * SETTLED_TICKS {
-        // The first tenant has the cluster to itself at first, so the others must win their share back.
+        // The first tenant has the cluster to itself at first, so the others must win their share
+        // back.
         let active = if tick < 40 { 1 } else { tenants.len() };
         for ((job, _), sum) in tenants[..active].iter().zip(&mut sums) {
             let is_theirs = |pod: &&Pod| {
@@ -53,13 +55,12 @@ fn assert_settles(mut simulation: Simulation, tenants: &[(Job, Amounts)], seed: 
     );
 }
 
-/// The hundredths of pods that each tenant is entitled to: the cluster is handed out in those, always to whoever has
-/// the smallest dominant share of their guarantee, until something that they need is used up.
+/// The hundredths of pods that each tenant is entitled to: the cluster is handed out in those,
+/// always to whoever has the smallest dominant share of their guarantee, until something that they
+/// need is used up.
 fn entitlements(tenants: &[(Job, Amounts)]) -> Vec<usize> {
-    let (mut counts, mut left) = (
-        vec![0; tenants.len()],
-        amounts(&format!("{CLUSTER} pods=110")).times(100),
-    );
+    let mut counts = vec![0; tenants.len()];
+    let mut left = amounts(&format!("{CLUSTER} pods=110")).times(100);
     let request = |index: usize| &tenants[index].0.demand.request;
     loop {
         let served = (0..tenants.len()).filter(|index| {

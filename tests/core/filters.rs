@@ -1,5 +1,5 @@
-//! kube-scheduler's filters for volumes, ports and other pods. They are written apart from the core's placer, one pod
-//! at a time, so that the one checks the other.
+//! kube-scheduler's filters for volumes, ports and other pods. They are written apart from the
+//! core's placer, one pod at a time, so that the one checks the other.
 
 use std::collections::BTreeMap;
 

@@ -75,7 +75,7 @@ pub struct Job {
 pub fn job(queue: &str, request: &str) -> Job {
     let tenancy = Tenancy {
         queue: queue.into(),
-        owner: Owner::Other,
+        owner: Owner::Replicas,
         ..Tenancy::default()
     };
     let demand = Demand {
@@ -163,7 +163,8 @@ impl Job {
         self.demanding(|demand| demand.other_scheduler = true)
     }
 
-    /// Requires a relation, within each domain of `topology_key`, to the pods whose label `role` has this value.
+    /// Requires a relation, within each domain of `topology_key`, to the pods whose label `role`
+    /// has this value.
     pub fn keeping(self, relation: Relation, role: &str, topology_key: &str) -> Self {
         let peers = PodSelector {
             namespaces: vec!["".into()],

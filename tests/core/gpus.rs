@@ -1,4 +1,4 @@
-//! Gangs, kept room, preemption and pools.
+//! Gangs, reservations, preemption and pools.
 
 use yarnq::scheduler::{Cause, PodUid, Stage};
 

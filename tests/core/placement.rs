@@ -140,6 +140,7 @@ fn a_gang_that_must_stay_together_takes_a_zone_that_holds_all_of_it() {
 fn a_hard_spread_holds_pods_back_while_one_zone_is_full() {
     let mut simulation = Simulation::new(0, in_zones(&["east", "west"]), &[]);
     let blocker = simulation.submit(&job("root", "gpu=7").on("zone", "west"));
+    simulation.step();
     let spread = Relation::Spread(SpreadRule::default());
     let replica = job("root", "gpu=1").labelled("role", "web");
     let pods = simulation.submit_many(6, &replica.keeping(spread, "web", "zone"));

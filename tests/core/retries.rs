@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use yarnq::{
     nodes::{Health, NodeSpec},
-    scheduler::{Cause, Role},
+    scheduler::{Action, Cause, Nomination, PodUid, Readiness, Release, Role, Scheduler},
     simulate::Ending,
 };
 
@@ -108,18 +108,7 @@ fn a_running_gang_outlives_an_extra_member_that_finds_no_node() {
 
 #[test]
 fn a_released_pod_whose_node_is_taken_has_the_first_call_on_other_room() {
-    let mut simulation = Simulation::new(0, nodes(2, "gpu=8"), &[]);
-    let small = simulation.submit_many(2, &job("root", "gpu=4"));
-    simulation.step();
-    // The core hears of the intruder only once it has released a pod to that node.
-    let intruder = simulation.place_unmanaged(Role::Unmanaged, "gpu=8", "n1");
-    simulation.step();
-    simulation.core.remove_pod(intruder);
-    let pod = simulation.submit(&job("root", "gpu=8"));
-    simulation.step();
-    assert!(!simulation.is_gated(pod));
-    let intruder = simulation.pod(intruder).info.clone();
-    simulation.core.update_pod(intruder);
+    let (mut simulation, small, pod, _) = with_a_homeless_pod("gpu=8");
 
     simulation.submit_many(2, &job("root", "gpu=4"));
     for small in small {
@@ -146,4 +135,88 @@ fn a_pod_on_a_lost_node_is_charged_only_until_it_is_overdue() {
     simulation.run(10);
     assert!(simulation.are_bound(&[pod, replacement]));
     assert_eq!(gpus(&simulation.used()), 8);
+}
+
+/// Two nodes of eight GPUs. The first has two small pods. A pod that needs a whole node is released
+/// to the second, just after an unmanaged pod of this size has come there. Returns those pods in
+/// that order.
+fn with_a_homeless_pod(intruder: &str) -> (Simulation, Vec<PodUid>, PodUid, PodUid) {
+    let mut simulation = Simulation::new(0, nodes(2, "gpu=8"), &[]);
+    let small = simulation.submit_many(2, &job("root", "gpu=4"));
+    simulation.step();
+    let intruder = simulation.place_unmanaged(Role::Unmanaged, intruder, "n1");
+    simulation.step();
+    simulation.core.remove_pod(intruder);
+    let pod = simulation.submit(&job("root", "gpu=8"));
+    simulation.step();
+    assert!(!simulation.is_gated(pod));
+    let info = simulation.pod(intruder).info.clone();
+    simulation.core.update_pod(info);
+    (simulation, small, pod, intruder)
+}
+
+#[test]
+fn a_released_pod_whose_node_can_never_clear_has_another_cleared_for_it() {
+    let (mut simulation, small, pod, _) = with_a_homeless_pod("gpu=1");
+    simulation.submit_many(8, &job("root", "gpu=4"));
+    for small in small {
+        simulation.run(70);
+        simulation.end(small);
+    }
+    simulation.run(10);
+    assert_eq!(simulation.node_of(pod), "n0");
+}
+
+#[test]
+fn room_that_comes_late_is_kept_for_a_whole_timeout() {
+    let (mut simulation, _, pod, intruder) = with_a_homeless_pod("gpu=8");
+    simulation.faults.binding_time = Duration::from_hours(1000);
+    simulation.run(57);
+    simulation.end(intruder);
+    simulation.run(30);
+    let pod = simulation.core.find_pod(pod).unwrap();
+    assert!(simulation.core.allocation_of(pod).unwrap().node.is_some());
+    assert_eq!(simulation.events, []);
+}
+
+#[test]
+fn a_gang_that_names_another_scheduler_is_never_evicted_for_being_slow() {
+    let mut simulation = Simulation::new(0, nodes(2, "gpu=1"), &[]);
+    simulation.set_readiness("data", Readiness::Provisioning);
+    let member = job("root", "gpu=1").gang("g", 2).for_absent_scheduler();
+    simulation.submit_many(2, &member.mounting("data"));
+    simulation.run(300);
+    assert_eq!(simulation.events, []);
+    simulation.set_readiness("data", Readiness::Ready);
+    simulation.run(300);
+    assert_eq!(simulation.events.len(), 2);
+    assert_eq!(simulation.evicted(), []);
+}
+
+#[test]
+fn a_refused_withdrawal_is_not_asked_for_again_at_once() {
+    let mut core = Scheduler::default();
+    for node in nodes(2, "gpu=8") {
+        core.update_node(node);
+    }
+    core.lead();
+    let mut pod = job("root", "gpu=1").pod(1, core.now());
+    core.update_pod(pod.clone());
+    core.advance(1);
+    pod.revision = "nominated".into();
+    pod.nominated = Some("n0".into());
+    core.update_pod(pod);
+
+    let mut refuse_all = || {
+        let actions = core.advance(1).actions;
+        for action in &actions {
+            if let Action::Nominate(Nomination { target, .. })
+            | Action::Release(Release { target, .. }) = action
+            {
+                core.hold_back(target, "no".into());
+            }
+        }
+        actions.len()
+    };
+    assert_eq!([refuse_all(), refuse_all(), refuse_all()], [1, 1, 0]);
 }

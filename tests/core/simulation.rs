@@ -64,7 +64,7 @@ impl Simulation {
             reach: vec![vec![term]],
             ..Volume::default()
         };
-        self.set_volume(("".into(), claim.into()), volume);
+        self.set_volume(&("".into(), claim.into()), volume);
     }
 
     pub fn set_readiness(&mut self, claim: &str, readiness: Readiness) {
@@ -72,7 +72,7 @@ impl Simulation {
             readiness,
             ..Volume::default()
         };
-        self.set_volume(("".into(), claim.into()), volume);
+        self.set_volume(&("".into(), claim.into()), volume);
     }
 
     pub fn submit(&mut self, job: &Job) -> PodUid {

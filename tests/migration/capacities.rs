@@ -44,7 +44,8 @@ fn capacities_agree() {
             for (queue, expected) in queues.as_object().unwrap() {
                 let mut expected = expected.clone();
                 if case["id"] == "sched-008" {
-                    // YARN takes a queue's cores away when it gets no memory, and gives them to its siblings.
+                    // YARN takes a queue's cores away when it gets no memory, and gives them to its
+                    // siblings.
                     expected["min"].as_object_mut().unwrap().remove("vcores");
                 }
                 let row = rows["items"]

@@ -1,4 +1,5 @@
-//! Leaving YARN, with no cluster: `yarnq import` and `yarnq check` as commands, and Hadoop's recorded answers.
+//! Leaving YARN, with no cluster: `yarnq import` and `yarnq check` as commands, and Hadoop's
+//! recorded answers.
 
 #![allow(
     clippy::unwrap_used,
@@ -44,7 +45,8 @@ fn run(line: &str, files: &[(&str, &[u8])]) -> Run {
     }
 }
 
-/// A Hadoop file from lines of `key=value`. A key that does not start with `yarn.` is the `CapacityScheduler`'s.
+/// A Hadoop file from lines of `key=value`. A key that does not start with `yarn.` is the
+/// `CapacityScheduler`'s.
 fn configuration(lines: &str) -> String {
     let properties = lines
         .lines()

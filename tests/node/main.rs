@@ -1,5 +1,5 @@
-//! The image and the chart, with default values, on a real node. `cargo test --test node` installs, upgrades and
-//! uninstalls; with `-- spark` it runs real Spark instead. Both need root.
+//! The image and the chart, with default values, on a real node. `cargo test --test node` installs,
+//! upgrades and uninstalls; with `-- spark` it runs real Spark instead. Both need root.
 
 #![allow(clippy::unwrap_used, reason = "this is a test")]
 
@@ -19,10 +19,8 @@ const IMAGES: &str = "YARNQ_TEST_IMAGES";
 async fn main() {
     let with_spark = env::args().any(|word| word == "spark");
     let Some(images) = env::var_os(IMAGES) else {
-        let (programs, images) = (
-            Programs::from_environment().await.unwrap(),
-            tempfile::tempdir().unwrap(),
-        );
+        let programs = Programs::from_environment().await.unwrap();
+        let images = tempfile::tempdir().unwrap();
         assert!(
             Command::new("tests/node/images")
                 .arg(images.path())

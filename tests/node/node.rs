@@ -129,10 +129,8 @@ impl Node {
 /// As on GKE, a pod may have a system priority class only where a quota allows it.
 fn guarded_priority_classes() -> Value {
     let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical", "system-node-critical"]});
-    let (version, limited) = (
-        "apiserver.config.k8s.io/v1",
-        json!([{"resource": "pods", "matchScopes": [scope]}]),
-    );
+    let version = "apiserver.config.k8s.io/v1";
+    let limited = json!([{"resource": "pods", "matchScopes": [scope]}]);
     let quota = json!({"apiVersion": version, "kind": "ResourceQuotaConfiguration", "limitedResources": limited});
     json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": [{"name": "ResourceQuota", "configuration": quota}]})
 }

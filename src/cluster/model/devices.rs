@@ -1,4 +1,5 @@
-//! Nodes and claims, where dynamic resource allocation adds devices to what the one offers and the other asks for.
+//! Nodes and claims, where dynamic resource allocation adds devices to what the one offers and the
+//! other asks for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,10 +58,8 @@ impl Devices {
     }
 
     fn claimants_of(&self, claim: &(Name, Name)) -> Vec<PodUid> {
-        self.claimants
-            .range((claim.clone(), 0)..=(claim.clone(), PodUid::MAX))
-            .map(|(_, id)| *id)
-            .collect()
+        let range = (claim.clone(), 0)..=(claim.clone(), PodUid::MAX);
+        self.claimants.range(range).map(|(_, id)| *id).collect()
     }
 
     fn on(&self, node: &str) -> Amounts {
@@ -71,16 +70,12 @@ impl Devices {
                     && other.generation > slice.generation
             })
         };
-        let counted = slices
-            .clone()
-            .filter(|slice| !superseded(slice))
-            .filter_map(|slice| {
-                let (resource, _) = self
-                    .classes
-                    .iter()
-                    .find(|(_, devices)| devices.driver == slice.driver)?;
-                Some((resource.clone(), slice.devices))
-            });
+        let current = slices.clone().filter(|slice| !superseded(slice));
+        let counted = current.filter_map(|slice| {
+            let mut classes = self.classes.iter();
+            let (resource, _) = classes.find(|(_, devices)| devices.driver == slice.driver)?;
+            Some((resource.clone(), slice.devices))
+        });
         counted.collect()
     }
 }
@@ -89,17 +84,12 @@ impl Devices {
 fn claim_names(pod: &Pod) -> impl Iterator<Item = Option<(Name, Name)>> {
     pod.spec.resource_claims.iter().map(|claim| {
         let generated = || {
-            pod.status
-                .resource_claim_statuses
-                .iter()
-                .find(|status| status.name == claim.name)?
-                .resource_claim_name
-                .clone()
+            let mut statuses = pod.status.resource_claim_statuses.iter();
+            let status = statuses.find(|status| status.name == claim.name)?;
+            status.resource_claim_name.clone()
         };
-        Some((
-            pod.namespace().into(),
-            claim.resource_claim_name.clone().or_else(generated)?,
-        ))
+        let name = claim.resource_claim_name.clone().or_else(generated)?;
+        Some((pod.namespace().into(), name))
     })
 }
 
@@ -117,10 +107,8 @@ impl Model {
                 claimed.problem = Some(Cause::AwaitingClaim.because(message));
                 continue;
             };
-            match (
-                self.count_devices(&claim.name, requests),
-                &claim.resource_claim_name,
-            ) {
+            let counted = self.count_devices(&claim.name, requests);
+            match (counted, &claim.resource_claim_name) {
                 (Ok(devices), Some(name)) => drop(claimed.shared.insert(name.clone(), devices)),
                 (Ok(devices), None) => claimed.own += &devices,
                 (Err(reason), _) => claimed.problem = Some(reason),
@@ -134,13 +122,9 @@ impl Model {
         self.devices.classes = declared
             .filter_map(|spec| Some((spec.resource.as_str().into(), spec.devices.clone()?)))
             .collect();
-        self.devices
-            .slices
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|node| self.recount_node(node));
+        for node in Vec::from_iter(self.devices.slices.keys().cloned()) {
+            self.recount_node(&node);
+        }
         self.recount_pods(self.devices.pods.keys().copied().collect());
     }
 
@@ -175,10 +159,8 @@ impl Tracked for Node {
         let mut spec = NodeSpec::from(self);
         // A driver may offer the same devices both ways, so they are not added up.
         let both = spec.allocatable.max(&model.devices.on(&spec.name));
-        model.devices.allocatable.insert(
-            spec.name.clone(),
-            std::mem::replace(&mut spec.allocatable, both),
-        );
+        let own = std::mem::replace(&mut spec.allocatable, both);
+        model.devices.allocatable.insert(spec.name.clone(), own);
         model.core.update_node(spec);
     }
 
@@ -201,12 +183,8 @@ impl Tracked for ResourceSlice {
         };
         let node = slice.node.clone();
         model.devices.node_of_slice.insert(self.key(), node.clone());
-        model
-            .devices
-            .slices
-            .entry(node.clone())
-            .or_default()
-            .insert(self.key(), slice);
+        let on_node = model.devices.slices.entry(node.clone()).or_default();
+        on_node.insert(self.key(), slice);
         model.recount_node(&node);
     }
 
@@ -214,12 +192,9 @@ impl Tracked for ResourceSlice {
         let Some(node) = model.devices.node_of_slice.remove(name) else {
             return;
         };
-        if model
-            .devices
-            .slices
-            .get_mut(&node)
-            .is_some_and(|slices| slices.remove(name).is_some() && slices.is_empty())
-        {
+        let on_node = model.devices.slices.entry(node.clone()).or_default();
+        on_node.remove(name);
+        if on_node.is_empty() {
             model.devices.slices.remove(&node);
         }
         model.recount_node(&node);

@@ -1,5 +1,5 @@
-//! Kubernetes objects, turned into the core's events. The operator and every command build the same model, and so
-//! give the same answers.
+//! Kubernetes objects, turned into the core's events. The operator and every command build the same
+//! model, and so give the same answers.
 
 mod devices;
 mod placing;
@@ -149,7 +149,8 @@ impl Model {
         shared
     }
 
-    /// Something that exists already cannot be refused, so it is charged to the nearest thing to what it names.
+    /// Something that exists already cannot be refused, so it is charged to the nearest thing to
+    /// what it names.
     fn adopt(&self, submission: &Submission) -> Name {
         match (self.core.tree().place(submission), submission.named) {
             (Ok(queue), _) => queue.path.clone(),
@@ -168,15 +169,8 @@ fn name_of(object: &impl Resource) -> Name {
 }
 
 fn full_name_of(object: &impl Resource) -> (Name, Name) {
-    (
-        object
-            .meta()
-            .namespace
-            .as_deref()
-            .unwrap_or_default()
-            .into(),
-        name_of(object),
-    )
+    let namespace = object.meta().namespace.as_deref().unwrap_or_default();
+    (namespace.into(), name_of(object))
 }
 
 impl Tracked for DeserializeGuard<Queue> {
@@ -246,12 +240,8 @@ impl Tracked for DeserializeGuard<ResourceType> {
             .core
             .set_resource_type(&name, declared.spec.to_core().ok());
         let devices = declared.spec.devices.clone();
-        if model
-            .resource_types
-            .insert(name, declared)
-            .and_then(|before| before.spec.devices)
-            != devices
-        {
+        let before = model.resource_types.insert(name, declared);
+        if before.and_then(|before| before.spec.devices) != devices {
             model.recount_devices();
         }
     }
@@ -313,9 +303,8 @@ impl Tracked for PartialObjectMeta<Namespace> {
     fn put(self, model: &mut Model) {
         let name = self.key();
         let managed = markers::label(&self.metadata, keys::MANAGED) == Some("true");
-        model
-            .core
-            .set_namespace(&name, Some(markers::to_labels(self.labels())));
+        let labels = markers::to_labels(self.labels());
+        model.core.set_namespace(&name, Some(labels));
         let settings = NamespaceSettings {
             managed,
             default_queue: markers::annotation(&self.metadata, keys::DEFAULT_QUEUE).map(Name::from),

@@ -1,5 +1,5 @@
-//! Who a new pod belongs to and where it goes. Nothing that the pod says of its user is believed, only who the API
-//! server says is creating it.
+//! Who a new pod belongs to and where it goes. Nothing that the pod says of its user is believed,
+//! only who the API server says is creating it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,13 +9,15 @@ use super::Model;
 use crate::{
     Name,
     api::{FieldError, Pod, from_time, keys, markers, parse_uid, schema::MAX_RESOURCES},
+    nodes::Labels,
     queues::{Identity, PlacementError, ProxyUser, Submission},
     resources::Amounts,
     scheduler::{Cause, Claims, Demand, PodInfo, PodUid, Reason, Request, Tenancy},
     time::Time,
 };
 
-/// A pod outlasts a preemption, a kill or its lifetime by its grace period. The chart holds deletions to the same.
+/// A pod outlasts a preemption, a kill or its lifetime by its grace period. The chart holds
+/// deletions to the same.
 const LONGEST_GRACE_SECONDS: i64 = 86_400;
 /// The chart lets a pod with no longer a grace period than this be deleted by force.
 const SHORT_GRACE_SECONDS: i64 = 60;
@@ -26,7 +28,8 @@ pub struct Creator {
     pub who: Identity,
     /// The pod to which the creator's token is bound.
     pub from_pod: Option<PodUid>,
-    /// One of Kubernetes' workload controllers is creating it, and `who` is the submitter of the workload.
+    /// One of Kubernetes' workload controllers is creating it, and `who` is the submitter of the
+    /// workload.
     pub by_controller: bool,
 }
 
@@ -94,12 +97,11 @@ impl From<FieldError> for Reason {
 
 impl From<PlacementError> for Reason {
     fn from(error: PlacementError) -> Reason {
-        if matches!(error, PlacementError::Rejected(..)) {
-            Cause::AccessDenied
-        } else {
-            Cause::UnknownQueue
-        }
-        .because(error.to_string())
+        let cause = match error {
+            PlacementError::Rejected(..) => Cause::AccessDenied,
+            _ => Cause::UnknownQueue,
+        };
+        cause.because(error.to_string())
     }
 }
 
@@ -207,16 +209,15 @@ impl Model {
                 && earlier.priority != earlier.class_priority
                 && pod.label(keys::PRIORITY).is_none();
             stamp.priority = (earlier.priority_assigned || inherits).then_some(earlier.priority);
-            (stamp.queue, stamp.app_started) = (earlier.queue.clone(), started);
+            stamp.queue = earlier.queue.clone();
+            stamp.app_started = started;
             return Ok(stamp);
         }
-        let labels = pod
-            .metadata
-            .labels
-            .as_ref()
-            .filter(|_| !self.core.tree().cluster.rules.is_empty())
-            .map(markers::to_labels)
-            .unwrap_or_default();
+        let has_rules = !self.core.tree().cluster.rules.is_empty();
+        let labels = match &pod.metadata.labels {
+            Some(labels) if has_rules => markers::to_labels(labels),
+            _ => Labels::new(),
+        };
         let base = self.submission(namespace, &stamp.who, named);
         let submission = Submission {
             service_account: pod.service_account(),
@@ -237,11 +238,8 @@ impl Model {
 
     /// The pod's demand, with aliases renamed and with `devices`.
     pub fn demand_of(&self, pod: &Pod, devices: &Amounts) -> Result<Arc<Demand>, Reason> {
-        let request = self
-            .core
-            .types()
-            .canonical_amounts(&pod.request())
-            .plus(devices);
+        let own = self.core.types().canonical_amounts(&pod.request());
+        let request = own.plus(devices);
         if request.asked().count() > MAX_RESOURCES {
             return Err(Cause::InvalidPod.because(format!(
                 "it asks for more than {MAX_RESOURCES} different resources."
@@ -260,7 +258,8 @@ impl Model {
         claims
     }
 
-    /// `from_template` says that all of the pod's gang is made from the same template, unless it names a wider one.
+    /// `from_template` says that all of the pod's gang is made from the same template, unless it
+    /// names a wider one.
     pub fn request<'a>(
         namespace: &'a str,
         pod: &Pod,
@@ -284,16 +283,12 @@ impl Model {
             .user
             .strip_prefix("system:serviceaccount:")?
             .split_once(':');
-        self.core
-            .tree()
-            .cluster
-            .proxy_users
-            .iter()
-            .find(|proxy| proxy.service_account.split_once('/') == account)
+        let mut proxies = self.core.tree().cluster.proxy_users.iter();
+        proxies.find(|proxy| proxy.service_account.split_once('/') == account)
     }
 
-    /// An earlier pod of the same application, or the ask that it draws on, whose queue this pod follows: unless
-    /// it names a queue that the earlier one did not.
+    /// An earlier pod of the same application, or the ask that it draws on, whose queue this pod
+    /// follows: unless it names a queue that the earlier one did not.
     fn precedent(
         &self,
         namespace: &str,

@@ -16,7 +16,8 @@ use crate::{
     time::Time,
 };
 
-/// A Job may have no live pod between two of its pods. Those that have ended still say where it was accepted.
+/// A Job may have no live pod between two of its pods. Those that have ended still say where it was
+/// accepted.
 #[derive(Default)]
 pub(super) struct Jobs {
     by_pod: Map<PodUid, u128>,
@@ -62,10 +63,11 @@ impl Jobs {
         let Some(job) = self.by_pod.remove(&id) else {
             return;
         };
-        if self.precedents.get_mut(&job).is_some_and(|precedent| {
-            precedent.pods -= 1;
-            precedent.pods == 0
-        }) {
+        let Some(precedent) = self.precedents.get_mut(&job) else {
+            return;
+        };
+        precedent.pods -= 1;
+        if precedent.pods == 0 {
             self.precedents.remove(&job);
         }
     }
@@ -178,20 +180,16 @@ impl Model {
             shared_devices: devices.shared,
         };
         if self.volumes.are_known() {
-            claims.volumes.extend(
-                pod.named_volume_claims()
-                    .chain(pod.ephemeral_volume_claims()),
-            );
+            claims.volumes.extend(pod.named_volume_claims());
+            claims.volumes.extend(pod.ephemeral_volume_claims());
         }
+        let revision = metadata.resource_version.as_deref().unwrap_or_default();
+        let deleted = metadata.deletion_timestamp.as_ref();
         PodInfo {
             uid: pod.key(),
             namespace: pod.namespace().into(),
             name: pod.name().into(),
-            revision: metadata
-                .resource_version
-                .as_deref()
-                .unwrap_or_default()
-                .into(),
+            revision: revision.into(),
             created: markers::submitted(metadata),
             labels: pod.labels(),
             demand: Arc::new(pod.demand(pod.request().plus(&devices.own))),
@@ -203,10 +201,7 @@ impl Model {
             },
             nominated: pod.status.nominated_node_name.clone(),
             app_started: markers::time_in(metadata, keys::APP_STARTED),
-            gone_by: metadata
-                .deletion_timestamp
-                .as_ref()
-                .map(|time| to_time(time.0)),
+            gone_by: deleted.map(|time| to_time(time.0)),
         }
     }
 

@@ -1,11 +1,11 @@
-//! Claims, volumes and storage classes, joined into the one [`Volume`](crate::scheduler::Volume) that the core has for
-//! each claim.
+//! Claims, volumes and storage classes, joined into the one [`Volume`](crate::scheduler::Volume)
+//! that the core has for each claim.
 
 use k8s_openapi::api::storage::v1::StorageClass;
 
 use super::{Model, Tracked, full_name_of, name_of};
 use crate::{
-    Map, Name,
+    Map, Name, Set,
     api::volumes::{
         Binding, Claim, PersistentVolume, PersistentVolumeClaim, Reach, reach_of_class,
     },
@@ -16,17 +16,24 @@ use crate::{
 pub(super) struct Volumes {
     claims: Map<FullName, Claim>,
     /// Each volume, with the claim that it is for.
-    volumes: Map<Name, (Reach, Option<FullName>)>,
+    by_name: Map<Name, (Reach, Option<FullName>)>,
     /// The classes that wait for a first consumer.
     waiting_classes: Map<Name, Reach>,
-    /// Which of the three kinds have been listed.
-    listed: [bool; 3],
+    listed: Set<Kind>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Kind {
+    Claims,
+    Volumes,
+    Classes,
 }
 
 impl Volumes {
     /// To someone who may not list them, every claim would look missing.
     pub fn are_known(&self) -> bool {
-        self.listed == [true; 3]
+        let kinds = [Kind::Claims, Kind::Volumes, Kind::Classes];
+        kinds.iter().all(|kind| self.listed.contains(kind))
     }
 }
 
@@ -35,7 +42,7 @@ impl Model {
         let known = &self.volumes;
         let volume = known.claims.get(name).map(|claim| {
             claim.volume(match &claim.binding {
-                Binding::Bound(volume) => known.volumes.get(volume).map(|(reach, _)| reach),
+                Binding::Bound(volume) => known.by_name.get(volume).map(|(reach, _)| reach),
                 Binding::Open { class } => known.waiting_classes.get(class),
                 Binding::Provisioning(_) | Binding::Unusable(_) => None,
             })
@@ -53,9 +60,9 @@ impl Model {
         }
     }
 
-    fn note_listed(&mut self, kind: usize) {
+    fn note_listed(&mut self, kind: Kind) {
         let were_known = self.volumes.are_known();
-        self.volumes.listed[kind] = true;
+        self.volumes.listed.insert(kind);
         self.wants_relist |= !were_known && self.volumes.are_known() && self.core.pods().len() > 0;
     }
 }
@@ -78,7 +85,7 @@ impl Tracked for PersistentVolumeClaim {
     }
 
     fn listed(model: &mut Model) {
-        model.note_listed(0);
+        model.note_listed(Kind::Claims);
     }
 }
 
@@ -90,23 +97,21 @@ impl Tracked for PersistentVolume {
     }
 
     fn put(self, model: &mut Model) {
-        model
-            .volumes
-            .volumes
-            .insert(self.key(), (self.reach(), self.claim()));
+        let volume = (self.reach(), self.claim());
+        model.volumes.by_name.insert(self.key(), volume);
         if let Some(claim) = self.claim() {
             model.update_volume(&claim);
         }
     }
 
     fn delete(name: &Name, model: &mut Model) {
-        if let Some((_, Some(claim))) = model.volumes.volumes.remove(name) {
+        if let Some((_, Some(claim))) = model.volumes.by_name.remove(name) {
             model.update_volume(&claim);
         }
     }
 
     fn listed(model: &mut Model) {
-        model.note_listed(1);
+        model.note_listed(Kind::Volumes);
     }
 }
 
@@ -132,6 +137,6 @@ impl Tracked for StorageClass {
     }
 
     fn listed(model: &mut Model) {
-        model.note_listed(2);
+        model.note_listed(Kind::Classes);
     }
 }

@@ -1,7 +1,8 @@
-//! Typed reasons into words, and the state as people see it. This reads everything and changes nothing.
+//! Typed reasons into words, and the state as people see it. This reads everything and changes
+//! nothing.
 //!
-//! A reason's sentence names only what is steady, so that the annotation which carries it is not rewritten whenever
-//! some other pod ends. The figures that move go beside it.
+//! A reason's sentence names only what is steady, so that the annotation which carries it is not
+//! rewritten whenever some other pod ends. The figures that move go beside it.
 
 mod blocks;
 mod findings;

@@ -58,7 +58,8 @@ impl QueueView {
     }
 }
 
-/// Root, every declared queue and every other that still has pods. Parents come first, and siblings by name.
+/// Root, every declared queue and every other that still has pods. Parents come first, and siblings
+/// by name.
 pub fn paths(state: &State) -> Vec<Name> {
     let all = state.usages().iter().map(|(_, usage)| usage);
     let shown = all.filter(|usage| usage.apps > 0 || usage.queue.is_declared());

@@ -17,7 +17,7 @@ use crate::{
             slots::{self, NoSlots},
         },
         state::{
-            App, Gang, Hold, Pending, Pod, PodState, Readiness, Shape, State, Turn, WorkloadId,
+            App, Ask, Gang, Hold, Pending, Pod, PodState, Readiness, Shape, State, Turn, WorkloadId,
         },
     },
 };
@@ -59,7 +59,7 @@ pub fn dry_run(state: &State, reservations: &Reservations, request: &Request) ->
         if ask.is_some_and(|ask| ask.empty.len() >= request.copies) {
             return starting();
         }
-        if ask.is_none_or(|ask| ask.is_open()) {
+        if ask.is_none_or(Ask::is_open) {
             let message = format!("ContainerAsk {name} has no free slot for it.");
             return Cause::NoSlot.because(message).into();
         }
@@ -271,7 +271,8 @@ fn why_not(
     Some(explanation)
 }
 
-/// Only the owner's queue is named, since the owner may be in a namespace that the reader cannot see.
+/// Only the owner's queue is named, since the owner may be in a namespace that the reader cannot
+/// see.
 fn yields(state: &State, overlay: &Overlay, block: &Block) -> Option<Reason> {
     let is_to_blame = |reservation: &&&Reservation| match block {
         Block::Ceiling(exceeded) => reservation.queues.contains(&exceeded.queue),

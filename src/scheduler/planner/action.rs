@@ -21,18 +21,19 @@ pub struct Decisions {
 pub enum Action {
     /// Write `status.nominatedNodeName`. Report a refusal through `Scheduler::hold_back`.
     Nominate(Nomination),
-    /// Lift the gate. The pod is already charged. Ask `Scheduler::outlook` first, and report a refusal through
-    /// `Scheduler::hold_back`.
+    /// Lift the gate. The pod is already charged. Ask `Scheduler::outlook` first, and report a
+    /// refusal through `Scheduler::hold_back`.
     Release(Release),
-    /// Evict all of `victims` or none: none if a disruption budget forbids one, or if one of `unless_failing` would fail
-    /// by it. Report those that stay through `Scheduler::spare`.
+    /// Evict all of `victims` or none: none if a disruption budget forbids one, or if one of
+    /// `unless_failing` would fail by it. Report those that stay through `Scheduler::spare`.
     Evict {
         victims: Vec<PodRef>,
         /// Jobs in the victims' namespace, each with how many of the victims are its pods.
         unless_failing: Vec<(Name, usize)>,
         grounds: Grounds,
     },
-    /// Delete the pod whatever its budget, and fail its Job, if it has one, so that it stays deleted.
+    /// Delete the pod whatever its budget, and fail its Job, if it has one, so that it stays
+    /// deleted.
     Delete {
         pod: PodRef,
         job: Option<Name>,

@@ -56,7 +56,8 @@ impl Claimants {
         !self.due.is_empty()
     }
 
-    /// The first workload that can start in the slots of one due ask. That ask stays due until there is none.
+    /// The first workload that can start in the slots of one due ask. That ask stays due until
+    /// there is none.
     pub fn next(
         &mut self,
         state: &State,

@@ -1,4 +1,5 @@
-//! Pods that have to go: victims, and those of applications that were killed or have outlived their queue's limit.
+//! Pods that have to go: victims, and those of applications that were killed or have outlived their
+//! queue's limit.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -19,7 +20,8 @@ pub(super) struct Evictions {
     killed: BTreeSet<PodId>,
 }
 
-/// Marks the victims' pods as terminating, and asks for their eviction. Empty slots among them go back at once.
+/// Marks the victims' pods as terminating, and asks for their eviction. Empty slots among them go
+/// back at once.
 pub(super) fn evict(
     state: &mut State,
     victims: &[AllocationId],
@@ -76,7 +78,8 @@ impl Evictions {
         }
     }
 
-    /// Ends the applications that have outlived `apps.maxLifetime`. Returns when the next will have.
+    /// Ends the applications that have outlived `apps.maxLifetime`. Returns when the next will
+    /// have.
     pub fn end_expired_apps(
         &mut self,
         state: &mut State,
@@ -126,7 +129,7 @@ fn delete(state: &mut State, id: PodId, grounds: &Grounds) -> Option<Action> {
     let pod = state.pod(id).filter(|pod| !pod.is_terminating())?;
     let job = match &pod.info.tenancy()?.owner {
         Owner::Job(name) => Some(name.clone()),
-        Owner::Nobody | Owner::Other => None,
+        Owner::Nobody | Owner::Replicas => None,
     };
     let action = Action::Delete {
         pod: pod.reference(),

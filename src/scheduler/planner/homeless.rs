@@ -1,6 +1,7 @@
 //! Released pods, and empty slots, whose planned node can no longer take them.
 //!
-//! kube-scheduler will put such a pod in the first room that it finds, so the plan gives it that room before anyone else.
+//! kube-scheduler will put such a pod in the first room that it finds, so the plan gives it that
+//! room before anyone else.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -13,8 +14,9 @@ use crate::{
         policy::{
             Gone, Overlay,
             placement::{self, Free, Placer},
+            steering,
         },
-        state::{Allocation, AllocationId, PodId, PodSet, Shape, Sign, State},
+        state::{Allocation, AllocationId, PodId, PodSet, Shape, State},
     },
 };
 
@@ -23,8 +25,11 @@ pub(super) struct Homeless {
     groups: Vec<Group>,
     /// Nodes with room that the groups have not been offered.
     freed: NodeSet,
-    /// Pods that had room and were turned down all the same, for a reason that we cannot see. They get no more room.
+    /// Pods that had room and were turned down all the same, for a reason that we cannot see. They
+    /// get no more room.
     given_up: Set<PodId>,
+    /// Pods that have been homeless since this was last asked of them.
+    lately: Set<PodId>,
 }
 
 /// Those of one shape in one partition, for all of which one search answers.
@@ -36,14 +41,15 @@ struct Group {
     has_new_member: bool,
 }
 
-/// Gives a node in the plan to each pod that was released before we saw it. Every replica does this, so that all count the same room as taken.
+/// Gives a node in the plan to each pod that was released before we saw it. Every replica does
+/// this, so that all count the same room as taken.
 pub fn plan_adopted(state: &mut State) {
     while let Some(id) = state.take_adopted() {
-        let Some(allocation) = state.allocation(id).filter(|each| each.node.is_none()) else {
+        if state.allocation(id).is_none_or(|each| each.node.is_some()) {
             continue;
-        };
+        }
         let with_room = node_with_room(state, &Overlay::default(), id);
-        let node = with_room.or_else(|| first_to_clear(state, allocation));
+        let node = with_room.or_else(|| first_to_clear(state, id, &state.nodes().usable));
         state.replan(id, node);
     }
 }
@@ -58,15 +64,17 @@ pub(super) fn misplanned_on(state: &State, node: NodeId) -> Vec<AllocationId> {
     misplanned.into_iter().map(|(id, _)| id).collect()
 }
 
-/// The node that should be the first to have room. Planning the pod there keeps that room from smaller pods.
-pub(super) fn first_to_clear(state: &State, allocation: &Allocation) -> Option<NodeId> {
+/// The node that should be the first to have room. Planning the pod there keeps that room from
+/// smaller pods.
+pub(super) fn first_to_clear(state: &State, id: AllocationId, among: &NodeSet) -> Option<NodeId> {
+    let allocation = state.allocation(id)?;
     if state.node_fit() == NodeFit::Ignore {
         return None;
     }
-    let overlay = &Overlay::default();
+    let gone = Gone::only(state, id);
+    let overlay = &Overlay::default().without(&gone);
     let pod_sets = &PodSet::one(&allocation.shape);
-    let usable = &state.nodes().usable;
-    let placement = placement::to_clear(state, overlay, allocation.partition, pod_sets, usable, 0);
+    let placement = placement::to_clear(state, overlay, allocation.partition, pod_sets, among, 0);
     Some(placement.ok()?.first()?.node)
 }
 
@@ -76,7 +84,8 @@ impl Homeless {
         allocations.copied()
     }
 
-    /// One that waits for a pool's new node is homeless too, since it would take room on a real one as well.
+    /// One that waits for a pool's new node is homeless too, since it would take room on a real one
+    /// as well.
     pub fn includes(&self, state: &State, id: AllocationId) -> bool {
         let Some(allocation) = state.allocation(id) else {
             return false;
@@ -99,6 +108,7 @@ impl Homeless {
         {
             let group = self.group_for(allocation);
             group.has_new_member |= group.allocations.insert(id);
+            self.lately.extend(allocation.pod);
         }
     }
 
@@ -107,6 +117,10 @@ impl Homeless {
         for id in state.planned_allocations() {
             self.check(state, id);
         }
+    }
+
+    pub fn take_was_lately(&mut self, pod: PodId) -> bool {
+        self.lately.remove(&pod)
     }
 
     pub fn give_up_on(&mut self, pod: PodId) {
@@ -197,7 +211,10 @@ impl Homeless {
             };
             if !state.nodes().present.contains(node) {
                 awaiting_pool.push(id);
-            } else if let Some(pod) = state.holder_of(id).filter(|pod| !pod.info.is_gated()) {
+            } else if let Some(pod) = state.holder_of(id)
+                && !pod.info.is_gated()
+                && steering::may_nominate(&pod.shape)
+            {
                 let name = state.nodes()[node].spec.name.clone();
                 actions.push(Action::nominate(pod, Some(name)));
             }
@@ -214,7 +231,8 @@ impl Homeless {
 fn better_node(state: &State, reservations: &Reservations, id: AllocationId) -> Option<NodeId> {
     let allocation = state.allocation(id)?;
     let mut overlay = reservations.overlay_of_preemptors(state, allocation.partition);
-    // kube-scheduler knows of no reservation, so a released pod takes even a preemptor's room as a last resort.
+    // kube-scheduler knows of no reservation, so a released pod takes even a preemptor's room as a
+    // last resort.
     if allocation.pod.is_some() {
         overlay.outranked.append(&mut overlay.binding);
     }
@@ -225,12 +243,8 @@ fn better_node(state: &State, reservations: &Reservations, id: AllocationId) -> 
 
 fn node_with_room(state: &State, overlay: &Overlay, id: AllocationId) -> Option<NodeId> {
     let allocation = state.allocation(id)?;
-    let mut gone = Gone::default();
-    gone.enter(state, id, Sign::Plus);
-    let without_it = Overlay {
-        gone: Some(&gone),
-        ..overlay.clone()
-    };
+    let gone = Gone::only(state, id);
+    let without_it = overlay.without(&gone);
     let placer = Placer::now(state, &without_it, allocation.partition);
     let node_choice = state.usages()[allocation.payer?.queue].queue.node_choice();
     let mut chooser = Free::new(&placer, node_choice);

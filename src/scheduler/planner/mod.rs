@@ -1,7 +1,7 @@
 //! The leader's decisions. Only a leader has a [`Planner`], and stepping down drops it whole.
 //!
-//! The cycle is in this file: apply the logged changes, take the next workload, let `policy` decide, and then allocate
-//! or block. Each other part keeps one kind of bookkeeping:
+//! The cycle is in this file: apply the logged changes, take the next workload, let `policy`
+//! decide, and then allocate or block. Each other part keeps one kind of bookkeeping:
 //!
 //! | Part | Keeps |
 //! |---|---|
@@ -42,9 +42,11 @@ use super::{
 };
 use crate::time::Time;
 
-/// What depends on the whole cluster, rather than on one change, is looked at this often while anything changes.
+/// What depends on the whole cluster, rather than on one change, is looked at this often while
+/// anything changes.
 const TICK: Duration = Duration::from_secs(1);
-/// One call makes no more decisions than this, so that it never keeps the webhooks from the state for long.
+/// One call makes no more decisions than this, so that it never keeps the webhooks from the state
+/// for long.
 const STEPS_PER_CALL: usize = 2000;
 
 #[derive(Default)]
@@ -106,7 +108,8 @@ impl Planner {
         &self.reservations
     }
 
-    /// Counts the changes to the state and to reservations, which are all that an explanation rests on.
+    /// Counts the changes to the state and to reservations, which are all that an explanation rests
+    /// on.
     pub fn version(&self, state: &State) -> u64 {
         state.version() + self.reservations.version()
     }
@@ -134,7 +137,7 @@ impl Planner {
             let admitted = if self.claimants.has_due() {
                 self.serve_claimant(state)
             } else if let Some(owner) = self.reservations.take_due() {
-                self.try_owner(state, owner)
+                self.try_owner(state, &owner)
             } else if let Some((line, candidate)) = self.index.next(state, &self.reservations) {
                 self.try_line(state, line, &candidate)
             } else {
@@ -175,10 +178,11 @@ impl Planner {
         0
     }
 
-    /// Starts the owner of a reservation if it fits now, or ends the reservation if room alone would not start it.
-    fn try_owner(&mut self, state: &mut State, reserved_for: Candidate) -> usize {
-        let Some(owner) = self.index.as_it_stands(&reserved_for) else {
-            self.reservations.end(&reserved_for);
+    /// Starts the owner of a reservation if it fits now, or ends the reservation if room alone
+    /// would not start it.
+    fn try_owner(&mut self, state: &mut State, reserved_for: &Candidate) -> usize {
+        let Some(owner) = self.index.as_it_stands(reserved_for) else {
+            self.reservations.end(reserved_for);
             return 0;
         };
         let overlay = self.reservations.overlay(state, &owner);
@@ -203,7 +207,8 @@ impl Planner {
         }
     }
 
-    /// Charges the workload, and sets about lifting its pods' gates. An ask gets empty slots instead.
+    /// Charges the workload, and sets about lifting its pods' gates. An ask gets empty slots
+    /// instead.
     fn allocate(
         &mut self,
         state: &mut State,

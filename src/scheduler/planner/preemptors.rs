@@ -20,13 +20,14 @@ use crate::{
 
 /// A round stops planning once it has evicted this many pods. One plan is never cut short.
 const EVICTIONS_PER_ROUND: usize = 32;
-/// A round stops once its plans have looked at this many pods, so that it never holds up a webhook for long.
+/// A round stops once its plans have looked at this many pods, so that it never holds up a webhook
+/// for long.
 const EFFORT_PER_ROUND: usize = 20_000;
 const LINES_PER_ROUND: usize = 4000;
 /// Preemptors that may be waiting for their victims at once, in a partition.
 const MOST_PREEMPTORS: usize = 64;
-/// So many released pods that have no room are expected in the room that a plan frees. More than a few are waiting for
-/// an autoscaler instead.
+/// So many released pods that have no room are expected in the room that a plan frees. More than a
+/// few are waiting for an autoscaler instead.
 const HOMELESS_CONSIDERED: usize = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(3);
 const OBSERVE_AGAIN_AFTER: Duration = Duration::from_mins(5);
@@ -141,7 +142,7 @@ impl Planner {
         preemptor: &Candidate,
         plan: PreemptionPlan,
     ) -> usize {
-        let grounds = Grounds::Preempted(describe(state, preemptor, &plan));
+        let grounds = Grounds::Preempted(describe(state, preemptor, &plan).into());
         let mut victims = plan.victims.clone();
         victims.retain(|id| state.is_staying(*id));
         self.reservations
@@ -153,7 +154,7 @@ impl Planner {
 
     /// Tells the pods that would be evicted. Returns whether there are any.
     fn observe(&mut self, state: &State, preemptor: &Candidate, plan: &PreemptionPlan) -> bool {
-        let grounds = Grounds::WouldPreempt(describe(state, preemptor, plan));
+        let grounds = Grounds::WouldPreempt(describe(state, preemptor, plan).into());
         let before = self.actions.len();
         let victims = plan.victims.iter().filter_map(|id| state.holder_of(*id));
         for victim in victims.filter(|victim| !victim.is_terminating()) {
@@ -166,17 +167,17 @@ impl Planner {
     }
 }
 
-fn describe(state: &State, preemptor: &Candidate, plan: &PreemptionPlan) -> Box<Preemptor> {
+fn describe(state: &State, preemptor: &Candidate, plan: &PreemptionPlan) -> Preemptor {
     let (namespace, name) = name_of(state, preemptor).unwrap_or_default();
     let victims = plan.victims.iter();
     let mut payers = victims.filter_map(|id| state.allocation(*id)?.payer);
-    Box::new(Preemptor {
+    Preemptor {
         namespace,
         name,
         queue: state.usages()[preemptor.queue].queue.path.clone(),
         needs: preemptor.class.charge.clone(),
         within_queue: payers.all(|payer| payer.queue == preemptor.queue),
-    })
+    }
 }
 
 /// That of its ask, or else of its first pod.

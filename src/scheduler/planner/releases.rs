@@ -1,8 +1,9 @@
 //! Admitted pods, from their charge until the watch shows their gates lifted.
 //!
-//! Each write follows from what the pod's object shows now, so a write that is lost to a conflict is simply asked for
-//! again. Pods that start together are all nominated before any gate is lifted. Up to that point kube-scheduler holds
-//! their room and the whole decision can still be taken back, at no cost to anyone.
+//! Each write follows from what the pod's object shows now, so a write that is lost to a conflict
+//! is simply asked for again. Pods that start together are all nominated before any gate is lifted.
+//! Up to that point kube-scheduler holds their room and the whole decision can still be taken back,
+//! at no cost to anyone.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -18,7 +19,7 @@ use crate::{
             placement::{self, Destination},
             steering::{self, Hint},
         },
-        state::{AllocationId, Hold, Pod, PodId, PodState, Sign, Start, State},
+        state::{AllocationId, Hold, Pod, PodId, PodState, Start, State},
     },
     time::Time,
 };
@@ -74,7 +75,8 @@ impl Outlook {
     }
 }
 
-/// Half of a gang is worse than all of it, and a slot's room was granted before, so those are let through.
+/// Half of a gang is worse than all of it, and a slot's room was granted before, so those are let
+/// through.
 fn overdraws(state: &State, pod: &Pod) -> bool {
     let PodState::Releasing(id) = pod.state else {
         return false;
@@ -88,12 +90,8 @@ fn overdraws(state: &State, pod: &Pod) -> bool {
     if own.slot.is_some() || state.gang_of(pod).is_some() {
         return false;
     }
-    let mut gone = Gone::default();
-    gone.enter(state, id, Sign::Plus);
-    let without_it = Overlay {
-        gone: Some(&gone),
-        ..Overlay::default()
-    };
+    let gone = Gone::only(state, id);
+    let without_it = Overlay::default().without(&gone);
     let mut exceeded =
         headroom::exceeded(state, &without_it, payer.queue, own.partition, own.charge());
     exceeded.any(|exceeded| exceeded.limit.is_stated)
@@ -163,7 +161,8 @@ impl Releases {
         self.due.clear();
     }
 
-    /// If the allocation's node can no longer take it and no gate of its batch has been lifted, takes that batch back.
+    /// If the allocation's node can no longer take it and no gate of its batch has been lifted,
+    /// takes that batch back.
     pub fn take_back_if_misplanned(&mut self, state: &mut State, id: AllocationId) -> bool {
         let allocation = state.allocation(id);
         let misplanned = allocation.filter(|each| !placement::plan_holds(state, each));
@@ -181,6 +180,11 @@ impl Releases {
     }
 
     pub fn hold_back(&mut self, state: &mut State, pod: PodId, message: String) {
+        // It is the withdrawal of its nomination that was refused, which is tried again when the
+        // hold ends.
+        if state.pod(pod).is_some_and(|pod| pod.state.is_held_back()) {
+            return;
+        }
         state.take_back(pod, Some(Hold::ReleaseFailed(message)));
         self.held_back
             .insert((state.now() + RETRY_REFUSED_AFTER, pod));

@@ -35,10 +35,12 @@ pub struct Reservations {
 
 pub(super) struct Entry {
     pub reservation: Reservation,
-    /// Each queue has one reservation against starvation for each resource. These are the ones that this is.
+    /// Each queue has one reservation against starvation for each resource. These are the ones that
+    /// this is.
     stands_for: Vec<(QueueId, Resource)>,
     pub victims: Vec<AllocationId>,
-    /// When a preemptor's victims should be terminating, or when other nodes are tried against starvation.
+    /// When a preemptor's victims should be terminating, or when other nodes are tried against
+    /// starvation.
     pub review_at: Time,
     patience: Duration,
 }

@@ -1,7 +1,7 @@
 //! Reservations for large workloads, so that small ones cannot pass them for ever.
 //!
-//! One begins at the moment that its owner would be overtaken. Each queue has at most one for each resource, which
-//! bounds the room that stands idle.
+//! One begins at the moment that its owner would be overtaken. Each queue has at most one for each
+//! resource, which bounds the room that stands idle.
 
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ use crate::{
 
 /// How many of the oldest blocked classes to consider for a reservation.
 const CONTENDERS: usize = 3;
-/// A line that has not moved for this long gets a reservation even if fair order would never reach it.
+/// A line that has not moved for this long gets a reservation even if fair order would never reach
+/// it.
 const STARVED_AFTER: Duration = Duration::from_mins(10);
 
 /// A workload that is about to start.
@@ -36,8 +37,8 @@ pub(super) struct Passer<'a> {
     pub placement: &'a Placement,
 }
 
-/// Reserves room for a workload ahead of the passer that lacks what the passer would take. Returns whether anything
-/// changed, in which case the passer must be judged again.
+/// Reserves room for a workload ahead of the passer that lacks what the passer would take. Returns
+/// whether anything changed, in which case the passer must be judged again.
 pub(super) fn reserve_for_overtaken(
     state: &State,
     index: &mut PendingIndex,
@@ -95,7 +96,8 @@ pub(super) fn follow_blocked_owner(
     }
 }
 
-/// Whether no node would take the workload however many pods ended, so that room kept for it would be kept in vain.
+/// Whether no node would take the workload however many pods ended, so that room kept for it would
+/// be kept in vain.
 fn is_ruled_out(state: &State, candidate: &Candidate, block: &Block) -> bool {
     let nothing_reserved = &Overlay::default();
     let lacks_nodes = match block {
@@ -109,7 +111,8 @@ fn is_ruled_out(state: &State, candidate: &Candidate, block: &Block) -> bool {
     lacks_nodes && !placement::could_clear(state, *partition, &class.pod_sets)
 }
 
-/// Trades a gang's reserved nodes for others that have cleared first, so that its room stands idle for less long.
+/// Trades a gang's reserved nodes for others that have cleared first, so that its room stands idle
+/// for less long.
 fn follow_cleared_nodes(state: &State, reservations: &mut Reservations, owner: &Candidate) {
     let Some(own) = reservations.of(owner).filter(|own| !own.is_preemption()) else {
         return;
@@ -171,7 +174,8 @@ struct Wanted<'a> {
     resource: &'a Resource,
 }
 
-/// A preemptor already has its room, and one reservation is enough for a workload that may borrow another partition.
+/// A preemptor already has its room, and one reservation is enough for a workload that may borrow
+/// another partition.
 fn may_reserve(reservations: &Reservations, contender: &Candidate) -> bool {
     match reservations.of(contender) {
         Some(own) => !own.is_preemption(),
@@ -279,7 +283,8 @@ fn others_of<'a>(state: &State, reservations: &'a Reservations, owner: &Candidat
     }
 }
 
-/// Whether a node of it is lost or no longer takes its owner, or a ceiling has fallen below what its owner needs.
+/// Whether a node of it is lost or no longer takes its owner, or a ceiling has fallen below what
+/// its owner needs.
 fn is_out_of_reach(state: &State, entry: &Entry) -> bool {
     let reservation = &entry.reservation;
     let Candidate {
@@ -297,7 +302,8 @@ fn is_out_of_reach(state: &State, entry: &Entry) -> bool {
     has_lost_node || is_barred || queues.any(|queue| outgrows(state, &reservation.owner, *queue))
 }
 
-/// Whether the workload would be above the queue's ceiling even if all else ended. Pods that wait for it will not end.
+/// Whether the workload would be above the queue's ceiling even if all else ended. Pods that wait
+/// for it will not end.
 fn outgrows(state: &State, candidate: &Candidate, queue: QueueId) -> bool {
     let mut needed = candidate.class.charge.clone();
     if candidate.class.traits.unblocks

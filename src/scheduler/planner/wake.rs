@@ -15,7 +15,8 @@ use crate::{
 };
 
 impl Planner {
-    /// Returns once the log is empty, and every released pod that could have a node in the plan has one.
+    /// Returns once the log is empty, and every released pod that could have a node in the plan has
+    /// one.
     pub fn apply_changes(&mut self, state: &mut State) {
         loop {
             plan_adopted(state);
@@ -93,7 +94,7 @@ impl Planner {
         self.reservations.follow(workload, &pending);
         self.claimants.follow(state, workload, &pending);
         pending.retain(|pending| !pending.needs_slots);
-        self.index.set_pending(state, workload, pending);
+        self.index.set_pending(state, workload, &pending);
     }
 
     fn room_freed(&mut self, state: &State, node: NodeId) {
@@ -104,8 +105,9 @@ impl Planner {
         }
     }
 
-    /// What is planned for a node that can no longer take it is planned again. While no gate of a workload has been
-    /// lifted, that costs nothing; a pod that is released has the first call on other room.
+    /// What is planned for a node that can no longer take it is planned again. While no gate of a
+    /// workload has been lifted, that costs nothing; a pod that is released has the first call on
+    /// other room.
     fn check_plans_on(&mut self, state: &mut State, node: NodeId) {
         for allocation in misplanned_on(state, node) {
             if !self.releases.take_back_if_misplanned(state, allocation) {

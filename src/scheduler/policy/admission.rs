@@ -1,4 +1,5 @@
-//! Could it ever run? A refusal rests only on what waiting cannot cure: settings, and registered nodes at full size.
+//! Could it ever run? A refusal rests only on what waiting cannot cure: settings, and registered
+//! nodes at full size.
 
 use std::sync::Arc;
 
@@ -108,7 +109,8 @@ pub fn could_ever_run(state: &State, request: &Request) -> Refused<()> {
     eligibility::partitions(state, &queue, &pod_sets(state, request)).map(drop)
 }
 
-/// Whether a pod may grow to `demand`. One that is running cannot be made to wait, so it must fit now.
+/// Whether a pod may grow to `demand`. One that is running cannot be made to wait, so it must fit
+/// now.
 pub fn admit_resize(
     state: &State,
     uid: PodUid,
@@ -196,7 +198,8 @@ pub fn check_ask(ask: &AskInfo, tenancy: &Tenancy, demand: &Demand) -> Refused<(
     Err(Refusal::Ask { name, mismatch }.into())
 }
 
-/// The request together with the waiting members of its gang. Members may differ, so absent ones count as nothing.
+/// The request together with the waiting members of its gang. Members may differ, so absent ones
+/// count as nothing.
 pub fn pod_sets(state: &State, request: &Request) -> PodSets {
     let shape = state.shape_of_request(request.namespace, request.demand, request.claims);
     let size = request.tenancy.gang.as_ref().map_or(1, |tag| tag.size);
@@ -276,7 +279,8 @@ fn check_growth(
     Ok(())
 }
 
-/// A driver stays for as long as its workers wait, so the room that it holds is never coming back to them.
+/// A driver stays for as long as its workers wait, so the room that it holds is never coming back
+/// to them.
 fn check_beside_driver(
     state: &State,
     queue: &Queue,

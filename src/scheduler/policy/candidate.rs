@@ -11,8 +11,8 @@ use crate::{
     },
 };
 
-/// An equivalence class: all that nodes, and the limits above a user, can tell workloads apart by. Whatever stops one
-/// member of a class there stops them all.
+/// An equivalence class: all that nodes, and the limits above a user, can tell workloads apart by.
+/// Whatever stops one member of a class there stops them all.
 pub struct Class {
     pub pod_sets: PodSets,
     pub traits: Traits,
@@ -24,8 +24,8 @@ pub struct Traits {
     pub driver: bool,
     /// Nothing of its application runs yet.
     pub starts_app: bool,
-    /// Running pods can get nothing done without it: it is a driver's only worker, or missing from a gang. A
-    /// reservation that held it up could wait for those pods for ever.
+    /// Running pods can get nothing done without it: it is a driver's only worker, or missing from
+    /// a gang. A reservation that held it up could wait for those pods for ever.
     pub unblocks: bool,
 }
 

@@ -76,6 +76,7 @@ fn find_room(state: &State, overlay: &Overlay, candidate: &Candidate) -> Result<
         Err(_) if state.node_fit() == NodeFit::Ignore => Placement::new(),
         Err(misfit) => return Err(Block::Nodes(misfit)),
     };
-    // When a queue has the whole cluster, it is the nodes that are full. So this is said only if they are not.
+    // When a queue has the whole cluster, it is the nodes that are full. So this is said only if
+    // they are not.
     unstated.map_or(Ok(placement), |exceeded| Err(Block::Ceiling(exceeded)))
 }

@@ -1,4 +1,5 @@
-//! Which partitions could ever hold a workload, going by settings and by registered nodes at full size.
+//! Which partitions could ever hold a workload, going by settings and by registered nodes at full
+//! size.
 
 use std::sync::Arc;
 
@@ -18,8 +19,8 @@ pub type Partitions = SmallVec<[PartitionId; 2]>;
 
 pub type Refused<T> = Result<T, Box<Refusal>>;
 
-/// For a workload that was accepted. An `established` application has run before, and so keeps its queue whatever has
-/// become of that, unless its limits cannot be read.
+/// For a workload that was accepted. An `established` application has run before, and so keeps its
+/// queue whatever has become of that, unless its limits cannot be read.
 pub fn of_accepted(
     state: &State,
     queue: &Arc<Queue>,
@@ -163,8 +164,8 @@ fn choose_partitions(
     }))
 }
 
-/// Where every node is in a declared partition, a pod must not wait for a default one to appear. It is judged by
-/// another partition instead.
+/// Where every node is in a declared partition, a pod must not wait for a default one to appear. It
+/// is judged by another partition instead.
 fn check_preferred(
     state: &State,
     queue: &Queue,
@@ -226,7 +227,8 @@ fn check_partition(
     if goes_by_nodes(state, partition) {
         on_nodes = check_registered_nodes(state, partition, pod_sets);
     }
-    // One resource that no node has enough of says more than a ceiling does, and that more than any other misfit.
+    // One resource that no node has enough of says more than a ceiling does, and that more than any
+    // other misfit.
     if on_nodes.is_err() {
         for set in pod_sets {
             check_largest_node(state, queue, partition, &set.shape.request)?;

@@ -1,4 +1,5 @@
-//! The one rule for what a queue may still take. Releases, resizes, preemption and waking all ask here.
+//! The one rule for what a queue may still take. Releases, resizes, preemption and waking all ask
+//! here.
 
 use super::Overlay;
 use crate::{
@@ -11,7 +12,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub amount: u64,
-    /// It comes from `maxCapacity`. Otherwise it is all that the partition has, which the nodes usually enforce.
+    /// It comes from `maxCapacity`. Otherwise it is all that the partition has, which the nodes
+    /// usually enforce.
     pub is_stated: bool,
 }
 
@@ -54,7 +56,8 @@ pub fn exceeded<'a>(
     })
 }
 
-/// What the queue may take before it reaches its own limit, whatever its ancestors' are. `None` if it has none.
+/// What the queue may take before it reaches its own limit, whatever its ancestors' are. `None` if
+/// it has none.
 pub fn headroom(
     state: &State,
     queue: QueueId,
@@ -96,7 +99,8 @@ pub fn limit(
         return match setting {
             Ceiling::Percent(Fraction::ONE) => None,
             Ceiling::Quantity(quantity) => Some(stated(resource.amount(quantity))),
-            // A percentage of no nodes is nothing, so the first pod must pass for an autoscaler to hear of it.
+            // A percentage of no nodes is nothing, so the first pod must pass for an autoscaler to
+            // hear of it.
             Ceiling::Percent(share) => (share.0 == 0 || used > 0).then(|| stated(ceiling())),
         };
     }
@@ -104,8 +108,8 @@ pub fn limit(
     if setting != Ceiling::Percent(Fraction::ONE) && ceiling() < reachable {
         return Some(stated(ceiling()));
     }
-    // Pods that hold no node are still charged, so the nodes alone do not keep a queue within 100%. Only a leaf is
-    // held to it, so that such pods hold up no other queue.
+    // Pods that hold no node are still charged, so the nodes alone do not keep a queue within 100%.
+    // Only a leaf is held to it, so that such pods hold up no other queue.
     usage.children.is_empty().then_some(Limit {
         amount: reachable,
         is_stated: false,

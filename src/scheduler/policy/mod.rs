@@ -1,4 +1,5 @@
-//! The rules, as pure functions of the state. The planner acts on them and explanations quote them, so the two agree.
+//! The rules, as pure functions of the state. The planner acts on them and explanations quote them,
+//! so the two agree.
 //!
 //! | Module | Question |
 //! |---|---|

@@ -1,4 +1,5 @@
-//! Who goes first: among sibling queues, among a queue's users, and among its workloads. Smaller is served sooner.
+//! Who goes first: among sibling queues, among a queue's users, and among its workloads. Smaller is
+//! served sooner.
 
 use std::cmp::Reverse;
 
@@ -59,7 +60,8 @@ impl Need {
         }
     }
 
-    /// For other demand, which comes after all of that and goes by the share of the whole partition.
+    /// For other demand, which comes after all of that and goes by the share of the whole
+    /// partition.
     pub fn unguaranteed(state: &State, id: QueueId, partition: PartitionId, served: u64) -> Need {
         let queue = &state.usages()[id].queue;
         let used = &state.usages().of(id, partition).total.used;
@@ -80,7 +82,8 @@ impl Rank {
         let fair = state.usages()[app.queue].queue.ordering() == Ordering::Fair;
         Rank {
             priority: turn.priority,
-            // Under Fair a newcomer has the smallest share; putting it last would undo the ordering.
+            // Under Fair a newcomer has the smallest share; putting it last would undo the
+            // ordering.
             new_driver: driver && app.running == 0 && !fair,
             shares: if fair {
                 Shares::new(&app.used, state.cluster_size())

@@ -1,4 +1,5 @@
-//! The cluster as one candidate sees it: less what is reserved for others, and without what is assumed to be gone.
+//! The cluster as one candidate sees it: less what is reserved for others, and without what is
+//! assumed to be gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -103,6 +104,11 @@ impl Reservation {
 }
 
 impl Gone {
+    pub fn only(state: &State, id: AllocationId) -> Gone {
+        let mut gone = Gone::default();
+        gone.enter(state, id, Sign::Plus);
+        gone
+    }
     pub fn enter(&mut self, state: &State, id: AllocationId, sign: Sign) {
         let Some(allocation) = state.allocation(id) else {
             return;
@@ -129,7 +135,13 @@ impl Gone {
     }
 }
 
-impl Overlay<'_> {
+impl<'a> Overlay<'a> {
+    pub fn without(&self, gone: &'a Gone) -> Overlay<'a> {
+        Overlay {
+            gone: Some(gone),
+            ..self.clone()
+        }
+    }
     /// The reservations of other workloads for which pods were evicted.
     pub fn preemptors(&self) -> impl Iterator<Item = &Reservation> + Clone {
         let binding = self.binding.iter().copied();
@@ -176,7 +188,8 @@ impl Overlay<'_> {
             .saturating_sub(self.reserved_on(node, resource))
     }
 
-    /// What is set aside on a node. Where two preemptors share one, the senior has the first call on what comes free.
+    /// What is set aside on a node. Where two preemptors share one, the senior has the first call
+    /// on what comes free.
     pub fn reserved_on(&self, node: NodeId, resource: &Resource) -> u64 {
         let is_own = self.own.is_some_and(|own| own.nodes.contains(node));
         let binding = self.binding.iter();
@@ -197,7 +210,8 @@ impl Overlay<'_> {
     }
 }
 
-/// What the placeholders on a node hold that kube-scheduler would not evict for a pod which `evicts_below` a priority.
+/// What the placeholders on a node hold that kube-scheduler would not evict for a pod which
+/// `evicts_below` a priority.
 pub(super) fn placeholders_kept(
     state: &State,
     node: NodeId,

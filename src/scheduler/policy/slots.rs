@@ -22,7 +22,8 @@ pub enum NoSlots {
     Blocked(Block),
 }
 
-/// Takes the nodes of the slots. A slot on a node that is lost, full or not allowed moves with its pod if there is room.
+/// Takes the nodes of the slots. A slot on a node that is lost, full or not allowed moves with its
+/// pod if there is room.
 struct SlotChooser<'a> {
     state: &'a State,
     ask: &'a Ask,
@@ -100,7 +101,8 @@ pub fn place(
     Ok(destinations)
 }
 
-/// Members of a gang that do not draw on the ask, such as a launcher, need room of their own in the queue.
+/// Members of a gang that do not draw on the ask, such as a launcher, need room of their own in the
+/// queue.
 fn check_others(
     state: &State,
     overlay: &Overlay,

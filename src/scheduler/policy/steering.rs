@@ -1,8 +1,9 @@
 //! How a release tells kube-scheduler which node was planned.
 //!
-//! A nomination is the sure way: kube-scheduler tries that node first, keeps its room from other pods meanwhile, and
-//! falls back by itself if it will not do. But it is a write of its own, so a plain pod gets a preference in the patch
-//! that lifts its gate wherever that is enough. Required affinity can never be taken back, so it names only a partition.
+//! A nomination is the sure way: kube-scheduler tries that node first, keeps its room from other
+//! pods meanwhile, and falls back by itself if it will not do. But it is a write of its own, so a
+//! plain pod gets a preference in the patch that lifts its gate wherever that is enough. Required
+//! affinity can never be taken back, so it names only a partition.
 
 use super::{Candidate, Overlay, placement::Placer};
 use crate::{
@@ -11,17 +12,18 @@ use crate::{
         DEFAULT_PARTITION, HOSTNAME, NodeId, NodeSet, Operator, PartitionId, Requirement, Term,
     },
     resources::Amounts,
-    scheduler::state::{Demand, Shape, State, Strength},
+    scheduler::state::{Demand, Rule, Shape, State, Strength},
 };
 
-/// kube-scheduler stops looking once it has found this many nodes that fit, and may never score the preferred one.
+/// kube-scheduler stops looking once it has found this many nodes that fit, and may never score the
+/// preferred one.
 const ALWAYS_SCORED: usize = 100;
 /// A partition is roomy while one part in this many is free, of each resource that a pod asks for.
 const ROOMY_PARTS: u64 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Means {
-    /// The pod could go nowhere else.
+    /// The pod could go nowhere else, or cannot be steered.
     None,
     Preference,
     Nomination,
@@ -41,6 +43,15 @@ pub fn means(state: &State, overlay: &Overlay, candidate: &Candidate, shape: &Sh
     if accepted.iter().nth(1).is_none() {
         return Means::None;
     }
+    if !may_nominate(shape) {
+        // A preference of ours would take the place of its own.
+        let has_own = !shape.demand.preferences.is_empty();
+        return if has_own {
+            Means::None
+        } else {
+            Means::Preference
+        };
+    }
     let contested = overlay.own.is_some()
         || overlay.reserved_nodes().intersects(&accepted)
         || state.next_expiry().is_some()
@@ -53,6 +64,13 @@ pub fn means(state: &State, overlay: &Overlay, candidate: &Candidate, shape: &Sh
     } else {
         Means::Preference
     }
+}
+
+/// kube-scheduler counts the pods that are nominated for the node that it is judging, and for no
+/// other. So under a hard spread, two that were nominated for one node would each rule it out for
+/// the other.
+pub fn may_nominate(shape: &Shape) -> bool {
+    !shape.rules.iter().any(Rule::is_hard_spread)
 }
 
 /// No autoscaler adds a node for a nominated pod, so a node that does not exist yet is never named.
@@ -120,8 +138,9 @@ fn is_roomy(state: &State, partition: PartitionId, request: &Amounts) -> bool {
     })
 }
 
-/// In a small cluster a preference decides. In a large one it may not, and then the pod must have many nodes to choose
-/// from, none of them with an accelerator that others lack. With few, another such pod could take them.
+/// In a small cluster a preference decides. In a large one it may not, and then the pod must have
+/// many nodes to choose from, none of them with an accelerator that others lack. With few, another
+/// such pod could take them.
 fn preference_is_enough(state: &State, shape: &Shape, accepted: &NodeSet) -> bool {
     let nodes = state.nodes();
     if nodes.usable.len() <= ALWAYS_SCORED {

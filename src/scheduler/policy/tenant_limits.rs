@@ -8,9 +8,11 @@ use crate::{
     scheduler::state::{QueueId, State},
 };
 
-/// Preemptors count as started, since pods were evicted for them and nobody may use up their turn meanwhile.
+/// Preemptors count as started, since pods were evicted for them and nobody may use up their turn
+/// meanwhile.
 pub fn check(state: &State, overlay: &Overlay, candidate: &Candidate) -> Result<(), Block> {
-    // A preemptor passed these before anything was evicted for it, and has counted toward them since.
+    // A preemptor passed these before anything was evicted for it, and has counted toward them
+    // since.
     if overlay.own.is_some_and(Reservation::is_preemption) {
         return Ok(());
     }
@@ -30,7 +32,8 @@ pub fn check(state: &State, overlay: &Overlay, candidate: &Candidate) -> Result<
     check_user_cap(state, candidate, preemptors_in(candidate.queue))
 }
 
-/// The most that one user may hold. With pools it is a multiple of the guarantee that full pools would give.
+/// The most that one user may hold. With pools it is a multiple of the guarantee that full pools
+/// would give.
 pub fn user_cap(
     state: &State,
     queue: QueueId,
@@ -102,7 +105,8 @@ fn check_driver_share<'a>(
     Ok(())
 }
 
-/// The drivers' share of what the queue can really reach: its guarantee, or what it holds plus what is free to it.
+/// The drivers' share of what the queue can really reach: its guarantee, or what it holds plus what
+/// is free to it.
 fn driver_limit(state: &State, queue: QueueId, partition: PartitionId, resource: &Resource) -> u64 {
     let usages = state.usages();
     let all = &usages.of(usages.root(), partition).total;
@@ -153,8 +157,8 @@ fn check_user_cap<'a>(
     Ok(())
 }
 
-/// A user's first workload always passes their cap. So do their first worker and the rest of a gang that a restart cut
-/// in two, without which pods that already run would wait for ever.
+/// A user's first workload always passes their cap. So do their first worker and the rest of a gang
+/// that a restart cut in two, without which pods that already run would wait for ever.
 fn is_users_first(state: &State, candidate: &Candidate, preemptors: usize) -> bool {
     let usage = state.usages().of(candidate.queue, candidate.partition);
     let usage = usage.user(&candidate.user);

@@ -1,5 +1,5 @@
-//! Allocations: the room that pods and empty slots hold. This is the one place where room is taken, moved or given
-//! back, and where every total follows.
+//! Allocations: the room that pods and empty slots hold. This is the one place where room is taken,
+//! moved or given back, and where every total follows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -67,7 +67,8 @@ pub(super) struct Allocations {
     expiring: BTreeSet<(Time, AllocationId)>,
     /// How many charged allocations have each Kubernetes priority.
     class_priorities: BTreeMap<i32, usize>,
-    /// Those of pods that were released before we saw them, until they are given a node in the plan.
+    /// Those of pods that were released before we saw them, until they are given a node in the
+    /// plan.
     pub adopted: BTreeSet<AllocationId>,
 }
 
@@ -186,7 +187,8 @@ impl State {
         self.allocations.class_priorities.keys().next().copied()
     }
 
-    /// An allocation of a pod that was released before we saw it, which has no node in the plan yet.
+    /// An allocation of a pod that was released before we saw it, which has no node in the plan
+    /// yet.
     pub fn take_adopted(&mut self) -> Option<AllocationId> {
         self.allocations.adopted.pop_first()
     }
@@ -202,7 +204,7 @@ impl State {
         if let Some(slot) = &allocation.slot {
             self.log.push(Change::EmptySlot(slot.ask));
         }
-        self.amend(id, Allocation { node, ..allocation });
+        self.amend(id, &Allocation { node, ..allocation });
     }
 
     pub(super) fn payer(&self, app: AppId, tenancy: &Tenancy) -> Payer {
@@ -215,9 +217,9 @@ impl State {
         }
     }
 
-    pub(super) fn allocate(&mut self, allocation: Allocation) -> AllocationId {
+    pub(super) fn allocate(&mut self, allocation: &Allocation) -> AllocationId {
         let id = self.allocations.all.insert(allocation.clone());
-        self.book(id, &allocation, Sign::Plus);
+        self.book(id, allocation, Sign::Plus);
         let present = &self.nodes.present;
         let has_real_node = allocation.node.is_some_and(|node| present.contains(node));
         if allocation.load == Load::Planned && !has_real_node {
@@ -233,35 +235,35 @@ impl State {
         }
     }
 
-    /// Changes an allocation, and only those totals that the change bears on. The new is booked before the old is
-    /// taken out, so that no node or application looks unused in between.
-    pub(super) fn amend(&mut self, id: AllocationId, new: Allocation) {
+    /// Changes an allocation, and only those totals that the change bears on. The new is booked
+    /// before the old is taken out, so that no node or application looks unused in between.
+    pub(super) fn amend(&mut self, id: AllocationId, new: &Allocation) {
         let old = std::mem::replace(&mut self.allocations.all[id], new.clone());
         if !new.loads_node_like(&old) {
-            self.book_node(id, &new, Sign::Plus);
+            self.book_node(id, new, Sign::Plus);
             self.book_node(id, &old, Sign::Minus);
             let only_bound = new.node == old.node && new.request() == old.request();
             if !only_bound {
                 self.log_node(&old, Sign::Minus);
             }
-            self.log_node(&new, Sign::Plus);
+            self.log_node(new, Sign::Plus);
         }
         if !new.is_tagged_like(&old) {
-            self.book_tags(&new, Sign::Plus);
+            self.book_tags(new, Sign::Plus);
             self.book_tags(&old, Sign::Minus);
         }
         if !new.is_charged_like(&old) {
-            self.book_charge(&new, Sign::Plus);
+            self.book_charge(new, Sign::Plus);
             self.book_charge(&old, Sign::Minus);
         }
         if new.expires != old.expires {
-            self.book_expiry(id, &new, Sign::Plus);
+            self.book_expiry(id, new, Sign::Plus);
             self.book_expiry(id, &old, Sign::Minus);
         }
     }
 
-    /// Takes every charge out of the totals, runs `change`, and puts each charge back in the partition that its node is
-    /// in by then, or else in the one with the name that its own had.
+    /// Takes every charge out of the totals, runs `change`, and puts each charge back in the
+    /// partition that its node is in by then, or else in the one with the name that its own had.
     pub(super) fn repartition(&mut self, change: impl FnOnce(&mut State)) {
         let all: Vec<_> = self.allocations.all.clone().into_iter().collect();
         for (_, allocation) in &all {

@@ -134,7 +134,8 @@ impl Apps {
         usages.upward(app.queue, |usage| usage.apps -= 1);
     }
 
-    /// An application started at the earliest time that anything says it ran. Returns whether this is that time.
+    /// An application started at the earliest time that anything says it ran. Returns whether this
+    /// is that time.
     pub fn note_start(&mut self, id: AppId, started: Time, usages: &mut Usages) -> bool {
         let app = &mut self.all[id];
         if app.started.is_some_and(|known| known <= started) {
@@ -211,7 +212,8 @@ impl State {
         self.ask(ask)
     }
 
-    /// The tenancy that speaks for an application: its driver's, or else that of its oldest pod or its ask.
+    /// The tenancy that speaks for an application: its driver's, or else that of its oldest pod or
+    /// its ask.
     pub fn tenancy_of(&self, app: &App) -> Option<&Tenancy> {
         match app.driver.or(app.pods().next()) {
             Some(pod) => self.pods[pod].info.tenancy(),

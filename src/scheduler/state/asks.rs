@@ -1,5 +1,5 @@
-//! ContainerAsks. An ask holds room as *slots*: allocations that have no pod yet. A pod that takes a slot takes over its
-//! charge, and leaves the slot empty again when it ends.
+//! ContainerAsks. An ask holds room as *slots*: allocations that have no pod yet. A pod that takes
+//! a slot takes over its charge, and leaves the slot empty again when it ends.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -14,7 +14,8 @@ use crate::{
     time::Time,
 };
 
-/// A pod may be seen a little before the ask that was applied with it. After this long it queues like any other.
+/// A pod may be seen a little before the ask that was applied with it. After this long it queues
+/// like any other.
 pub(super) const ASK_GRACE: Duration = Duration::from_secs(30);
 
 /// What the core needs of an ask's object.
@@ -64,7 +65,8 @@ pub(super) struct AskIndex {
     by_name: Map<FullName, WorkloadId>,
     /// The waiting pods that name each ask, whether or not it exists.
     waiting: Map<FullName, BTreeSet<PodId>>,
-    /// The same for pods that are charged and have no slot. One that is terminating still fills its slot.
+    /// The same for pods that are charged and have no slot. One that is terminating still fills its
+    /// slot.
     slotless: Map<FullName, BTreeSet<PodId>>,
     /// Asks of which such a pod may be able to take a slot.
     pub unmatched: BTreeSet<FullName>,
@@ -136,7 +138,8 @@ impl AskIndex {
 }
 
 impl State {
-    /// Records an ask. The leader is the author of every later status, so with `keep_slots` it goes by its own books.
+    /// Records an ask. The leader is the author of every later status, so with `keep_slots` it goes
+    /// by its own books.
     pub fn update_ask(&mut self, info: AskInfo, keep_slots: bool) {
         let id = self.ask_id(&info.namespace, &info.name);
         if let Some(Workload::Ask(ask)) = id.and_then(|id| self.workloads.get_mut(id))
@@ -227,8 +230,8 @@ impl State {
         });
     }
 
-    /// Whether a pod of this shape, in the same workload as `pod`, may start only in a slot. Once a slot has gone back
-    /// the ask may never have one for it, so it queues like any other pod.
+    /// Whether a pod of this shape, in the same workload as `pod`, may start only in a slot. Once a
+    /// slot has gone back the ask may never have one for it, so it queues like any other pod.
     pub(super) fn needs_slots(&self, pod: &Pod, shape: &Shape) -> bool {
         let Some(name) = &shape.ask else { return false };
         match self.ask_named(&pod.info.namespace, name) {
@@ -267,11 +270,12 @@ impl State {
                 slot: Some(taken.clone()),
                 ..state.allocations[own].clone()
             };
-            state.amend(own, allocation);
+            state.amend(own, &allocation);
         });
     }
 
-    /// Leaves the slot that a pod is in empty, or gives it back if we evicted the pod to have its room.
+    /// Leaves the slot that a pod is in empty, or gives it back if we evicted the pod to have its
+    /// room.
     pub(super) fn vacate_slot(&mut self, own: AllocationId, evicted: bool) {
         let allocation = self.allocations[own].clone();
         let Some(Slot { ask: id, .. }) = allocation.slot else {
@@ -287,8 +291,8 @@ impl State {
         });
     }
 
-    /// Puts pods that are admitted already into the ask's empty slots, so that nothing is charged twice. That is how a
-    /// replica that did not admit them learns which slots are taken.
+    /// Puts pods that are admitted already into the ask's empty slots, so that nothing is charged
+    /// twice. That is how a replica that did not admit them learns which slots are taken.
     pub(super) fn match_slotless(&mut self, name: &FullName) {
         let Some(id) = self.asks.by_name.get(name).copied() else {
             return;
@@ -304,18 +308,30 @@ impl State {
         }
     }
 
-    /// An empty slot for an admitted pod, on its own node if there is one, and the pod's allocation.
+    /// An empty slot for an admitted pod, on its own node if there is one, and the pod's
+    /// allocation.
     fn slot_for(&self, id: WorkloadId, pod: &Pod) -> Option<(AllocationId, AllocationId)> {
         let ask = self.ask(id)?;
         let own = pod.state.allocation()?;
-        let any = *ask.empty.first()?;
+
         if !ask.info.suits(pod.info.tenancy()?, &pod.info.demand) {
             return None;
         }
-        let nearby = self.allocations[own].node.into_iter();
-        let mut nearby = nearby.flat_map(|node| self.allocations_on(node));
-        let on_its_node = nearby.find(|(slot, _)| ask.empty.contains(slot));
-        Some((on_its_node.map_or(any, |(slot, _)| slot), own))
+        let Allocation {
+            node, partition, ..
+        } = self.allocations[own];
+        let mut nearby = node.into_iter().flat_map(|node| self.allocations_on(node));
+        if let Some((slot, _)) = nearby.find(|(slot, _)| ask.empty.contains(slot)) {
+            return Some((slot, own));
+        }
+        // Once a slot has gone back, a pod on another node may have queued for its room like any
+        // other.
+        if node.is_some() && !ask.is_open() {
+            return None;
+        }
+        let mut slots = ask.empty.iter().copied();
+        let slot = slots.find(|slot| self.allocations[*slot].partition == partition)?;
+        Some((slot, own))
     }
 
     fn insert_ask(&mut self, info: AskInfo, slots: &AskState) {
@@ -344,7 +360,8 @@ impl State {
         self.refresh_stale();
     }
 
-    /// Runs `change` on an ask, and then brings up to date what it waits for and whether it is in an application.
+    /// Runs `change` on an ask, and then brings up to date what it waits for and whether it is in
+    /// an application.
     fn change_ask(&mut self, id: WorkloadId, change: impl FnOnce(&mut State, &mut Ask)) {
         // The ask is lent out, so that `change` can have both it and the rest of the state.
         let stand_in = Workload::Pod(PodId::default());
@@ -390,7 +407,7 @@ impl State {
         node: Option<NodeId>,
         until: Option<Time>,
     ) {
-        let slot = self.allocate(Allocation {
+        let slot = self.allocate(&Allocation {
             shape: ask.shape.clone(),
             pod: None,
             slot: Some(Slot {
@@ -417,7 +434,7 @@ impl State {
             ..self.allocations[own].clone()
         };
         if let Some(pod) = allocation.pod {
-            self.change_pod(pod, |state| state.amend(own, allocation));
+            self.change_pod(pod, |state| state.amend(own, &allocation));
         }
     }
 
@@ -425,7 +442,9 @@ impl State {
     fn log_waiting_for(&mut self, name: &FullName) {
         for pod in self.asks.waiting.get(name).into_iter().flatten() {
             let pod = &self.pods[*pod];
-            if let Some(workload) = pod.workload.filter(|_| pod.state == PodState::Waiting) {
+            if pod.state == PodState::Waiting
+                && let Some(workload) = pod.workload
+            {
                 self.log.push(Change::Workload(workload));
             }
         }

@@ -1,4 +1,5 @@
-//! The log of what has changed. An entry names a thing to look at again, and that thing may be gone by then.
+//! The log of what has changed. An entry names a thing to look at again, and that thing may be gone
+//! by then.
 
 use std::collections::VecDeque;
 
@@ -28,7 +29,8 @@ pub enum Change {
     /// A node is planned for more than it has.
     Overfull(NodeId),
     Node(NodeUpdate),
-    /// There is a new allocation that is not on a node yet, and that may have no real node in the plan either.
+    /// There is a new allocation that is not on a node yet, and that may have no real node in the
+    /// plan either.
     Planned(AllocationId),
     /// The pods that have this tag are on other nodes than before.
     Tag(Tag),
@@ -63,7 +65,8 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// The pods of a gang log the same few changes one after another, so repeats of the last few are left out.
+    /// The pods of a gang log the same few changes one after another, so repeats of the last few
+    /// are left out.
     const REPEAT_WINDOW: usize = 6;
 
     pub fn push(&mut self, change: Change) {
@@ -74,7 +77,8 @@ impl Log {
         }
     }
 
-    /// Drops what is logged, which names partitions that may be gone, and says that everything has changed.
+    /// Drops what is logged, which names partitions that may be gone, and says that everything has
+    /// changed.
     pub fn restart(&mut self) {
         let about_pods = |change: &Change| matches!(change, Change::Pod(_));
         self.changes.retain(about_pods);

@@ -1,4 +1,5 @@
-//! Pods' claims on volumes and on devices that several pods share, and what those add to their shapes.
+//! Pods' claims on volumes and on devices that several pods share, and what those add to their
+//! shapes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -83,7 +84,8 @@ impl ClaimIndex {
         }
     }
 
-    /// Records how the pod uses its shared claims. Returns the pods that may pay more or less because of that.
+    /// Records how the pod uses its shared claims. Returns the pods that may pay more or less
+    /// because of that.
     pub fn note_use(&mut self, id: PodId, pod: &Pod, current: Option<Use>) -> Vec<PodId> {
         let mut affected = Vec::new();
         let claims = pod.info.claims.iter();
@@ -117,7 +119,8 @@ impl ClaimIndex {
         })
     }
 
-    /// Adds what the claims mean for a pod's shape. `id` is `None` for a pod that does not exist yet.
+    /// Adds what the claims mean for a pod's shape. `id` is `None` for a pod that does not exist
+    /// yet.
     pub fn describe(
         &self,
         id: Option<PodId>,

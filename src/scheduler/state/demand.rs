@@ -107,7 +107,8 @@ impl PeerRule {
 }
 
 impl Demand {
-    /// What still matters once the pod has a node. Without the rest, it shares a demand with every pod of its size.
+    /// What still matters once the pod has a node. Without the rest, it shares a demand with every
+    /// pod of its size.
     pub fn once_bound(mut self) -> Demand {
         self.peer_rules.retain(PeerRule::repels);
         let constraint = Constraint {

@@ -1,4 +1,5 @@
-//! What follows from a pod's object and the objects that it names: its shape, its state and its allocation.
+//! What follows from a pod's object and the objects that it names: its shape, its state and its
+//! allocation.
 
 use std::time::Duration;
 
@@ -41,9 +42,10 @@ impl State {
                 self.free(id);
                 hold.map_or(PodState::Waiting, |hold| PodState::Held(Box::new(hold)))
             }
-            // The condition outlasts a later attempt that has found a node and is waiting for a volume.
+            // The condition outlasts a later attempt that has found a node and is waiting for a
+            // volume.
             (Stage::Released { unschedulable, .. }, _)
-                if *unschedulable && !self.claims.is_provisioning(&pod.info) =>
+                if *unschedulable && !self.is_provisioning(pod) =>
             {
                 PodState::Unschedulable(self.update_allocation(id))
             }
@@ -126,7 +128,8 @@ impl State {
         self.claims.hold(&info.namespace, info.claims.as_ref()?)
     }
 
-    /// No kubelet will confirm the end of such a pod, so it would be charged until someone deleted it by force.
+    /// No kubelet will confirm the end of such a pod, so it would be charged until someone deleted
+    /// it by force.
     fn is_lost(&self, pod: &Pod) -> bool {
         let Stage::Bound { node, .. } = &pod.info.stage else {
             return false;
@@ -203,11 +206,11 @@ impl State {
             }
         }
         if let Some(own) = own {
-            self.amend(own, allocation);
+            self.amend(own, &allocation);
             return own;
         }
         let is_adopted = allocation.load == Load::Planned;
-        let own = self.allocate(allocation);
+        let own = self.allocate(&allocation);
         if is_adopted {
             self.allocations.adopted.insert(own);
         }

@@ -1,5 +1,5 @@
-//! Gangs. Until enough members wait, the gang asks for nothing; then it asks for all of them together. Once some run,
-//! later members are replacements or extras, and go one by one.
+//! Gangs. Until enough members wait, the gang asks for nothing; then it asks for all of them
+//! together. Once some run, later members are replacements or extras, and go one by one.
 
 use std::collections::BTreeSet;
 
@@ -119,8 +119,8 @@ impl Gang {
         }
     }
 
-    /// Draws the conclusions from a change to a member, which may have `ended`. Returns whether the gang has started
-    /// or stopped by that.
+    /// Draws the conclusions from a change to a member, which may have `ended`. Returns whether the
+    /// gang has started or stopped by that.
     pub(super) fn review(&mut self, pod: &Pod, ended: bool) -> bool {
         if pod.is_terminating() {
             self.outlived = false;
@@ -137,7 +137,8 @@ impl Gang {
         std::mem::replace(&mut self.started, started) != started
     }
 
-    /// The last of the first `count` waiting members, where that decides how many of each shape are among them.
+    /// The last of the first `count` waiting members, where that decides how many of each shape are
+    /// among them.
     fn member_at(&self, count: usize) -> Option<Member> {
         if self.by_shape.len() == 1 || self.waiting <= count {
             return None;

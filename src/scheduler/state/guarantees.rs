@@ -1,4 +1,5 @@
-//! Each queue's guarantee: its part of what the nodes offer, divided down the tree one resource at a time.
+//! Each queue's guarantee: its part of what the nodes offer, divided down the tree one resource at
+//! a time.
 
 use slotmap::SecondaryMap;
 

@@ -1,4 +1,5 @@
-//! A pod from its first sight to its end: how its object, and the leader's decisions, move it from state to state.
+//! A pod from its first sight to its end: how its object, and the leader's decisions, move it from
+//! state to state.
 
 use std::sync::Arc;
 
@@ -61,7 +62,7 @@ impl State {
                     partition,
                     ..state.new_allocation(start.pod)
                 };
-                let own = state.allocate(allocation);
+                let own = state.allocate(&allocation);
                 state.pods[start.pod].state = PodState::Releasing(own);
                 if let Some(slot) = start.slot {
                     state.fill_slot(slot, own);
@@ -71,8 +72,8 @@ impl State {
         self.refresh_stale();
     }
 
-    /// Refunds a pod whose gate is still there, and puts it back in line or under `hold`. It also ends a hold of that
-    /// kind. No write of its release may still be able to land.
+    /// Refunds a pod whose gate is still there, and puts it back in line or under `hold`. It also
+    /// ends a hold of that kind. No write of its release may still be able to land.
     pub fn take_back(&mut self, id: PodId, hold: Option<Hold>) {
         let revocable =
             |pod: &Pod| matches!(pod.state, PodState::Releasing(_)) || pod.state.is_held_back();
@@ -105,7 +106,8 @@ impl State {
         self.reload_asks(true);
     }
 
-    /// The shape of a pod that does not exist yet. It has no rules about the pods that its selectors pick.
+    /// The shape of a pod that does not exist yet. It has no rules about the pods that its
+    /// selectors pick.
     pub fn shape_of_request(
         &self,
         namespace: &str,
@@ -123,6 +125,11 @@ impl State {
     /// The first volume for which a pod with these claims would be held.
     pub fn volume_hold(&self, namespace: &str, claims: &Claims) -> Option<Hold> {
         self.claims.hold(&namespace.into(), claims)
+    }
+
+    /// Whether its scheduler has chosen a node for it, and waits for a volume to be made there.
+    pub fn is_provisioning(&self, pod: &Pod) -> bool {
+        self.claims.is_provisioning(&pod.info)
     }
 
     pub(super) fn intern(&mut self, demand: &Arc<Demand>, context: Context) -> Shape {
@@ -144,7 +151,8 @@ impl State {
         }
     }
 
-    /// Takes the pod out of every count that depends on its state, runs `change`, and enters it again.
+    /// Takes the pod out of every count that depends on its state, runs `change`, and enters it
+    /// again.
     pub(super) fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut State)) {
         self.enroll(id, Sign::Minus);
         change(self);
@@ -251,6 +259,7 @@ impl State {
             return;
         }
         let is_same_tenant = old.role == info.role
+            && old.namespace == info.namespace
             && old.created == info.created
             && old.claims == info.claims
             && old.demand.request == info.demand.request;
@@ -272,7 +281,8 @@ impl State {
         self.refresh(id, |pod| pod.info = info);
     }
 
-    /// When kube-scheduler evicts for a pod, it nominates the node that it is clearing, and the plan follows.
+    /// When kube-scheduler evicts for a pod, it nominates the node that it is clearing, and the
+    /// plan follows.
     fn follow_nomination(&mut self, id: PodId, info: &PodInfo) {
         let pod = &self.pods[id];
         let is_new = info.nominated != pod.info.nominated && !info.is_gated();

@@ -1,10 +1,11 @@
 //! The facts: nodes, queues, pods and asks, and what each queue is charged.
 //!
-//! Every replica and every command builds the same [`State`] from the same objects. Nothing here decides anything. A
-//! mutator changes facts and logs a [`Change`], from which the leader's planner learns what to look at again.
+//! Every replica and every command builds the same [`State`] from the same objects. Nothing here
+//! decides anything. A mutator changes facts and logs a [`Change`], from which the leader's planner
+//! learns what to look at again.
 //!
-//! A [`Workload`] is what waits and is admitted. Each admitted pod, and each empty slot of an ask, has an
-//! [`Allocation`], and every total is a sum over those.
+//! A [`Workload`] is what waits and is admitted. Each admitted pod, and each empty slot of an ask,
+//! has an [`Allocation`], and every total is a sum over those.
 
 mod allocation;
 mod apps;
@@ -109,7 +110,8 @@ impl State {
         pods.into_iter().chain(self.settings_deadline()).min()
     }
 
-    /// Drops the shapes, selectors and queues that nothing uses any longer. Logged changes must be taken first.
+    /// Drops the shapes, selectors and queues that nothing uses any longer. Logged changes must be
+    /// taken first.
     pub fn tidy(&mut self) {
         self.shapes.drop_unused();
         let in_use = self.shapes.selectors_in_use();

@@ -62,7 +62,8 @@ pub struct Tenancy {
     pub driver: bool,
     pub gang: Option<Box<GangTag>>,
     pub priority: i32,
-    /// The priority was given to it, not asked for, and so holds for its application's later pods too.
+    /// The priority was given to it, not asked for, and so holds for its application's later pods
+    /// too.
     pub priority_assigned: bool,
     /// Its Kubernetes priority.
     pub class_priority: i32,
@@ -83,9 +84,11 @@ pub struct GangTag {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Owner {
     #[default]
+    /// It has no controller, or one that might fail rather than replace it.
     Nobody,
     Job(Name),
-    Other,
+    /// A controller that keeps up a number of replicas.
+    Replicas,
 }
 
 /// How far the pod's object has come.
@@ -130,7 +133,8 @@ pub enum PodState {
     /// Its scheduler has found no node for it, and goes on trying.
     Unschedulable(AllocationId),
     Bound(AllocationId),
-    /// Its grace period is over and its node is not Ready. It is charged no more, but stays on that node.
+    /// Its grace period is over and its node is not Ready. It is charged no more, but stays on that
+    /// node.
     Lost(AllocationId),
 }
 
@@ -175,7 +179,8 @@ impl Turn {
         }
     }
 
-    /// A number that differs from one workload to the next, for spreading their searches over a large cluster.
+    /// A number that differs from one workload to the next, for spreading their searches over a
+    /// large cluster.
     #[expect(clippy::cast_possible_truncation, reason = "any part of it will do")]
     pub fn scatter(&self) -> usize {
         self.tie_break[1] as usize

@@ -1,7 +1,7 @@
 //! The selectors in pods' affinity and spread constraints, and which pods each picks.
 //!
-//! A pod's shape records the selectors that pick it rather than its labels, so that pods which differ only in labels
-//! that nobody looks at stay interchangeable.
+//! A pod's shape records the selectors that pick it rather than its labels, so that pods which
+//! differ only in labels that nobody looks at stay interchangeable.
 
 use std::{collections::hash_map::Entry, sync::Arc};
 

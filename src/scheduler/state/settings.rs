@@ -1,5 +1,6 @@
-//! Queues, resource types and nodes. Changes to them are noted as they come and worked through together in
-//! [`State::settle`], so that their order does not matter and a burst of them costs little more than one.
+//! Queues, resource types and nodes. Changes to them are noted as they come and worked through
+//! together in [`State::settle`], so that their order does not matter and a burst of them costs
+//! little more than one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,8 +17,9 @@ use crate::{
     time::Time,
 };
 
-/// Guarantees follow the nodes at once in a small cluster, and within this much per queue or pod in a large one. That
-/// keeps the work to a few percent of a core however often nodes change. Ceilings are never stale.
+/// Guarantees follow the nodes at once in a small cluster, and within this much per queue or pod in
+/// a large one. That keeps the work to a few percent of a core however often nodes change. Ceilings
+/// are never stale.
 const LAG_PER_ENTRY: Duration = Duration::from_micros(100);
 const LONGEST_LAG: Duration = Duration::from_secs(2);
 
@@ -81,7 +83,8 @@ impl State {
         self.follow_nodes();
     }
 
-    /// Adds what an earlier run knew of nodes. Call it once the queues and the present nodes are in.
+    /// Adds what an earlier run knew of nodes. Call it once the queues and the present nodes are
+    /// in.
     pub fn recall_nodes(&mut self, memory: Memory) {
         self.settle();
         self.nodes.recall(memory, self.now);

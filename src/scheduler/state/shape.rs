@@ -1,8 +1,9 @@
-//! Pod shapes: a pod's demand, together with all else that decides where it fits. Pods of one shape are
-//! interchangeable.
+//! Pod shapes: a pod's demand, together with all else that decides where it fits. Pods of one shape
+//! are interchangeable.
 //!
-//! Whatever pods require of each other has one form here. A shape carries [`Tag`]s, and has [`Rule`]s about where pods
-//! with some tag may be. That covers pod affinity, spread constraints, host ports and shared claims alike.
+//! Whatever pods require of each other has one form here. A shape carries [`Tag`]s, and has
+//! [`Rule`]s about where pods with some tag may be. That covers pod affinity, spread constraints,
+//! host ports and shared claims alike.
 
 use std::{
     hash::{Hash, Hasher},
@@ -33,7 +34,8 @@ pub struct ShapeData {
     pub request: Amounts,
     /// What its queue pays for it.
     pub charge: Amounts,
-    /// For each of its volumes that only some nodes reach, the terms of which a node must match one.
+    /// For each of its volumes that only some nodes reach, the terms of which a node must match
+    /// one.
     pub volume_reach: Vec<Vec<Term>>,
     pub tags: Vec<Tag>,
     pub rules: Vec<Rule>,
@@ -221,9 +223,10 @@ impl ShapeData {
                 strength: Strength::Default,
             });
         };
-        // A service should outlive a node or a zone. With GPUs, though, the room that spreading wastes costs too much.
+        // A service should outlive a node or a zone. With GPUs, though, the room that spreading
+        // wastes costs too much.
         let needs_accelerator = self.request.accelerators().next().is_some();
-        if let Some(owner) = self.demand.replica_of.filter(|_| !needs_accelerator) {
+        if !needs_accelerator && let Some(owner) = self.demand.replica_of {
             let tag = Tag::ReplicaOf(owner);
             let spread = Relation::Spread(SpreadRule::default());
             prefer(&tag, Topology::Node, spread);
@@ -251,6 +254,10 @@ impl Rule {
 
     pub fn is_required(&self) -> bool {
         self.strength == Strength::Required
+    }
+
+    pub fn is_hard_spread(&self) -> bool {
+        self.is_required() && matches!(self.relation, Relation::Spread(_))
     }
 }
 

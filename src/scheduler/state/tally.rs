@@ -83,7 +83,8 @@ impl Sign {
     }
 }
 
-/// A sorted set for entries that mostly come last and leave first. With one entry it is far smaller than a B-tree.
+/// A sorted set for entries that mostly come last and leave first. With one entry it is far smaller
+/// than a B-tree.
 pub struct SortedDeque<T>(VecDeque<T>);
 
 impl<T> Default for SortedDeque<T> {

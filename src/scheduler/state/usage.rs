@@ -1,5 +1,5 @@
-//! What each queue holds and waits for. Usage follows paths rather than Queue objects, so editing or deleting a queue
-//! moves no charge.
+//! What each queue holds and waits for. Usage follows paths rather than Queue objects, so editing
+//! or deleting a queue moves no charge.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -199,7 +199,8 @@ impl Usages {
         all
     }
 
-    /// `from` and those of its ancestors that `other` does not share. The last is where their paths part.
+    /// `from` and those of its ancestors that `other` does not share. The last is where their paths
+    /// part.
     pub fn apart(&self, from: QueueId, other: QueueId) -> &[QueueId] {
         let own = &self[from].ancestors;
         let pairs = own.iter().rev().zip(self[other].ancestors.iter().rev());

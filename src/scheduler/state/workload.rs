@@ -1,5 +1,5 @@
-//! Workloads: what waits, is admitted and is preempted. Whatever its kind, a workload says what it waits for as pod
-//! sets, so that no rule has to tell the kinds apart.
+//! Workloads: what waits, is admitted and is preempted. Whatever its kind, a workload says what it
+//! waits for as pod sets, so that no rule has to tell the kinds apart.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -145,7 +145,8 @@ impl State {
         })
     }
 
-    /// A member's own word for the gang's size is not enough, since that would be a way round limits.
+    /// A member's own word for the gang's size is not enough, since that would be a way round
+    /// limits.
     fn pending_late(&self, gang: &Gang, member: PodId) -> Option<Pending> {
         let pod = &self.pods[member];
         let completes_gang = gang.running.first().is_some_and(|running| {

@@ -1,7 +1,9 @@
-//! A stand-in for the stock kube-scheduler. It knows nothing of the core's plans but what is written on a pod.
+//! A stand-in for the stock kube-scheduler. It knows nothing of the core's plans but what is
+//! written on a pod.
 //!
-//! Like the real one, it tries a pod's nominated node first and keeps that room from other pods. Otherwise it scores
-//! some of the nodes that fit, and favours the pod's preferences and then the emptiest.
+//! Like the real one, it tries a pod's nominated node first and keeps that room from other pods.
+//! Otherwise it scores some of the nodes that fit, and favours the pod's preferences and then the
+//! emptiest.
 
 use std::{collections::BTreeMap, ops::Bound};
 

@@ -1,7 +1,8 @@
-//! A cluster in virtual time around the scheduler core. It moves from one event to the next, so idle time is free.
+//! A cluster in virtual time around the scheduler core. It moves from one event to the next, so
+//! idle time is free.
 //!
-//! The core sees only what a watch of the `store` shows it, and acts only through `writes`. In between, `pods` plays
-//! kube-scheduler, the kubelets and the pods' controllers.
+//! The core sees only what a watch of the `store` shows it, and acts only through `writes`. In
+//! between, `pods` plays kube-scheduler, the kubelets and the pods' controllers.
 
 mod faults;
 mod gangs;
@@ -51,12 +52,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(setup: Setup, seed: u64) -> Self {
-        let nodes = setup
-            .nodes
-            .into_iter()
-            .map(|node| (node.name.clone(), node));
+        let by_name = |node: NodeSpec| (node.name.clone(), node);
         let store = Store {
-            nodes: nodes.collect(),
+            nodes: setup.nodes.into_iter().map(by_name).collect(),
             queues: setup.queues,
             types: setup.types,
             ..Store::default()
@@ -157,9 +155,9 @@ impl Cluster {
         }
     }
 
-    pub fn set_volume(&mut self, claim: FullName, volume: Volume) {
+    pub fn set_volume(&mut self, claim: &FullName, volume: Volume) {
         self.store.volumes.insert(claim.clone(), volume.clone());
-        self.tell_core(|core| core.set_volume(&claim, Some(volume)));
+        self.tell_core(|core| core.set_volume(claim, Some(volume)));
     }
 
     pub fn create_ask(&mut self, ask: AskInfo) {

@@ -1,4 +1,5 @@
-//! Pods in the store: how they are made, bound, run and ended, with all but the core's part in that.
+//! Pods in the store: how they are made, bound, run and ended, with all but the core's part in
+//! that.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -60,9 +61,8 @@ impl Cluster {
                 tenancy.app = info.name.clone();
             }
             // This is what the webhook does for a Job.
-            tenancy
-                .gang
-                .take_if(|gang| self.gangs.is_partly_finished(&gang.name));
+            let gang = &mut tenancy.gang;
+            gang.take_if(|gang| self.gangs.is_partly_finished(&gang.name));
         }
         let pod = Pod {
             assumed: info.node().cloned(),
@@ -78,7 +78,8 @@ impl Cluster {
         uid
     }
 
-    /// Begins a pod's grace period. If it is evicted and has an owner, its replacement comes at once.
+    /// Begins a pod's grace period. If it is evicted and has an owner, its replacement comes at
+    /// once.
     pub fn terminate(&mut self, uid: PodUid, ending: Ending) {
         let pod = self.store.pods.get_mut(&uid);
         let Some(pod) = pod.filter(|pod| pod.info.gone_by.is_none()) else {
@@ -86,9 +87,7 @@ impl Cluster {
         };
         pod.ending = ending;
         let template = pod.template.clone();
-        let has_owner = pod
-            .tenancy()
-            .is_some_and(|tenancy| tenancy.owner != Owner::Nobody);
+        let has_owner = pod.tenancy().is_some_and(|own| own.owner != Owner::Nobody);
         if pod.info.node().is_some() {
             self.gangs.leave(pod);
             let gone_by = self.now + self.grace;
@@ -127,13 +126,9 @@ impl Cluster {
         };
         self.serial += 1;
         pod.info.revision = smol_str::format_smolstr!("{}", self.serial);
-        if matches!(
-            pod.info.stage,
-            Stage::Released {
-                unschedulable: false,
-                ..
-            }
-        ) {
+        if let Stage::Released { unschedulable, .. } = pod.info.stage
+            && !unschedulable
+        {
             self.agenda.untried.insert(uid);
         }
         let info = pod.info.clone();
@@ -145,25 +140,19 @@ impl Cluster {
         let mut untried = Vec::from_iter(std::mem::take(&mut self.agenda.untried));
         self.random.shuffle(&mut untried);
         for uid in untried {
-            let Some(pod) = self
-                .store
-                .pods
-                .get(&uid)
-                .filter(|pod| pod.assumed.is_none() && !pod.info.demand.other_scheduler)
-            else {
+            let Some(pod) = self.store.pods.get(&uid) else {
                 continue;
             };
+            if pod.assumed.is_some() || pod.info.demand.other_scheduler {
+                continue;
+            }
             let is_contrary = happens(self.faults.contrary_bindings, &mut self.random);
-            let allows = |node: &NodeSpec| {
-                self.faults
-                    .extra_filter
-                    .is_none_or(|allows| allows(&self.store, pod, node))
-            };
+            let filter = self.faults.extra_filter;
+            let allows =
+                |node: &NodeSpec| filter.is_none_or(|allows| allows(&self.store, pod, node));
             let nodes = &self.store.nodes;
-            match self
-                .kube_scheduler
-                .choose(pod, nodes, is_contrary, allows, &mut self.random)
-            {
+            let scheduler = &mut self.kube_scheduler;
+            match scheduler.choose(pod, nodes, is_contrary, allows, &mut self.random) {
                 Some(node) => self.assume(uid, node),
                 None => self.turn_down(uid),
             }
@@ -202,28 +191,18 @@ impl Cluster {
 
     fn turn_down(&mut self, uid: PodUid) {
         self.agenda.unschedulable.insert(uid);
-        if let Stage::Released {
-            partition,
-            unschedulable: false,
-        } = self.store.pods[&uid].info.stage.clone()
+        let mut stage = self.store.pods[&uid].info.stage.clone();
+        if let Stage::Released { unschedulable, .. } = &mut stage
+            && !*unschedulable
         {
-            let unschedulable = true;
-            self.change_pod(uid, |pod| {
-                pod.info.stage = Stage::Released {
-                    partition,
-                    unschedulable,
-                }
-            });
+            *unschedulable = true;
+            self.change_pod(uid, |pod| pod.info.stage = stage);
         }
     }
 
     fn bind(&mut self, uid: PodUid) {
-        let Some(node) = self
-            .store
-            .pods
-            .get(&uid)
-            .and_then(|pod| pod.assumed.clone())
-        else {
+        let pod = self.store.pods.get(&uid);
+        let Some(node) = pod.and_then(|pod| pod.assumed.clone()) else {
             return;
         };
         let since = Some(self.now);
@@ -243,23 +222,16 @@ impl Cluster {
     }
 
     fn set_end(&mut self, uid: PodUid, ends: Time) {
-        let before = self
-            .store
-            .pods
-            .get_mut(&uid)
-            .and_then(|pod| pod.ends.replace(ends));
-        if let Some(before) = before {
+        let pod = self.store.pods.get_mut(&uid);
+        if let Some(before) = pod.and_then(|pod| pod.ends.replace(ends)) {
             self.agenda.timers.remove(&(before, Step::End, uid));
         }
         self.agenda.timers.insert((ends, Step::End, uid));
     }
 
     fn is_on_lost_node(&self, uid: PodUid) -> bool {
-        let node = self
-            .store
-            .pods
-            .get(&uid)
-            .and_then(|pod| self.store.nodes.get(pod.info.node()?));
+        let pod = self.store.pods.get(&uid);
+        let node = pod.and_then(|pod| self.store.nodes.get(pod.info.node()?));
         node.is_some_and(|node| node.health == Health::NotReady)
     }
 }

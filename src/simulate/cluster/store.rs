@@ -56,6 +56,9 @@ pub enum Ending {
     Deleted,
 }
 
+/// Gives a core one object.
+type Load<'a> = Box<dyn Fn(&mut Scheduler) + 'a>;
+
 /// Changes to pods and asks, each with when the core will see it. They keep their order.
 #[derive(Default)]
 pub(super) struct Watch(VecDeque<(Time, Event)>);
@@ -76,23 +79,23 @@ impl Pod {
 impl Store {
     /// A new core that has been given every object. Their order must not matter, so it is random.
     pub fn load(&self, now: Time, random: &mut fastrand::Rng) -> Scheduler {
-        let mut loads: Vec<Box<dyn Fn(&mut Scheduler)>> = Vec::new();
+        let mut loads: Vec<Load> = Vec::new();
         for node in self.nodes.values() {
             loads.push(Box::new(|core| core.update_node(node.clone())));
         }
         for (name, spec) in &self.queues {
             loads.push(Box::new(|core| {
-                core.set_queue(name, Some(Ok(spec.clone())))
+                core.set_queue(name, Some(Ok(spec.clone())));
             }));
         }
         for (name, declared) in &self.types.0 {
             loads.push(Box::new(|core| {
-                core.set_resource_type(name, Some(declared.clone()))
+                core.set_resource_type(name, Some(declared.clone()));
             }));
         }
         for (claim, volume) in &self.volumes {
             loads.push(Box::new(|core| {
-                core.set_volume(claim, Some(volume.clone()))
+                core.set_volume(claim, Some(volume.clone()));
             }));
         }
         let mut core = Scheduler::default();

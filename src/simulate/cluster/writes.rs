@@ -1,4 +1,5 @@
-//! The operator's part: carrying out what the core decides, each write late by as much as the faults say.
+//! The operator's part: carrying out what the core decides, each write late by as much as the
+//! faults say.
 
 use std::sync::Arc;
 
@@ -22,18 +23,11 @@ impl Cluster {
     pub(super) fn decide(&mut self) {
         let decisions = self.core.advance(usize::MAX);
         self.core_deadline = decisions.next_deadline;
-        let stale = self
-            .store
-            .asks
-            .keys()
-            .filter(|name| self.new_status(name).is_some());
+        let asks = self.store.asks.keys();
+        let stale = asks.filter(|name| self.new_status(name).is_some());
         let statuses: Vec<_> = stale.cloned().map(Write::AskStatus).collect();
-        for write in decisions
-            .actions
-            .into_iter()
-            .map(Write::Action)
-            .chain(statuses)
-        {
+        let actions = decisions.actions.into_iter().map(Write::Action);
+        for write in actions.chain(statuses) {
             let due = self.now + delay(self.faults.lag, &mut self.random);
             self.serial += 1;
             self.writes.insert((due, self.serial), write);
@@ -41,10 +35,8 @@ impl Cluster {
     }
 
     pub(super) fn land_writes(&mut self) {
-        while let Some(write) = self
-            .writes
-            .first_entry()
-            .filter(|write| write.key().0 <= self.now)
+        while let Some(write) = self.writes.first_entry()
+            && write.key().0 <= self.now
         {
             match write.remove() {
                 Write::Action(action) => self.carry_out(action),
@@ -119,11 +111,9 @@ impl Cluster {
 
     fn new_status(&self, name: &FullName) -> Option<AskState> {
         let stored = self.store.asks.get(name)?;
-        let known = self
-            .core
-            .ask_named(&name.0, &name.1)
-            .filter(|known| known.info.uid == stored.uid)?;
-        Some(self.core.ask_state(known)).filter(|status| *status != stored.recorded)
+        let known = self.core.ask_named(&name.0, &name.1)?;
+        let status = self.core.ask_state(known);
+        (known.info.uid == stored.uid && status != stored.recorded).then_some(status)
     }
 
     fn write_status(&mut self, name: &FullName) {

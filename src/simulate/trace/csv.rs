@@ -16,7 +16,8 @@ use crate::{
 const JOB_COLUMNS: [&str; 8] = [
     "submit", "duration", "queue", "user", "app", "priority", "pods", "run_time",
 ];
-/// These are written with a replay's results, and passed over when such a file is replayed in its turn.
+/// These are written with a replay's results, and passed over when such a file is replayed in its
+/// turn.
 const RESULT_COLUMNS: [&str; 3] = ["start", "end", "evictions"];
 
 /// Where each column is.
@@ -57,7 +58,8 @@ pub(super) fn parse(text: &str) -> Result<Trace, TraceError> {
     })
 }
 
-/// Writes the jobs as a trace, with what became of each. A job that did not finish has no start and no end.
+/// Writes the jobs as a trace, with what became of each. A job that did not finish has no start and
+/// no end.
 pub fn write_jobs(out: impl io::Write, jobs: &[Job], outcomes: &[Outcome]) -> io::Result<()> {
     let requests = jobs.iter().flat_map(|job| job.request.iter());
     let resources: BTreeSet<_> = requests.map(|(resource, _)| resource).collect();
@@ -101,7 +103,8 @@ fn delimiter(text: &str) -> u8 {
         .unwrap_or(b',')
 }
 
-/// The library's own line numbers leave out blank lines before a row, and are one short after a CRLF.
+/// The library's own line numbers leave out blank lines before a row, and are one short after a
+/// CRLF.
 struct LineCounter<'a> {
     text: &'a [u8],
     counted: usize,
@@ -148,7 +151,8 @@ impl Header {
                 return Err(format!("the header has the column {name:?} twice"));
             }
             if !JOB_COLUMNS.contains(&name.as_str()) && !RESULT_COLUMNS.contains(&name.as_str()) {
-                // Kubernetes' own names are in lower case, but others, such as `hugepages-2Mi`, need not be.
+                // Kubernetes' own names are in lower case, but others, such as `hugepages-2Mi`,
+                // need not be.
                 let is_basic = ["cpu", "memory"].contains(&name.as_str());
                 let name = if is_basic { name } else { &row[index] };
                 resources.push((index, Resource::from(name)));
@@ -162,7 +166,8 @@ impl Header {
         Ok(Header { names, resources })
     }
 
-    /// A row that is cut short, or split by a stray separator, would otherwise be misread in silence.
+    /// A row that is cut short, or split by a stray separator, would otherwise be misread in
+    /// silence.
     fn check_width(&self, row: &StringRecord) -> Result<(), String> {
         let last_named = self.names.iter().rposition(|name| !name.is_empty());
         let expected = last_named.map_or(0, |last| last + 1);

@@ -50,7 +50,8 @@ pub enum TraceError {
 }
 
 impl Trace {
-    /// The first line tells the formats apart: a CSV header has names, and SWF has only numbers and comments.
+    /// The first line tells the formats apart: a CSV header has names, and SWF has only numbers and
+    /// comments.
     pub fn parse(text: &str) -> Result<Trace, TraceError> {
         let mut trace = if swf::recognizes(text) {
             swf::parse(text)?
@@ -64,7 +65,8 @@ impl Trace {
         Ok(trace)
     }
 
-    /// The resource that the figures count: the accelerator that is most asked for, else CPU, else any other.
+    /// The resource that the figures count: the accelerator that is most asked for, else CPU, else
+    /// any other.
     pub fn main_resource(&self) -> Resource {
         let mut total = Amounts::default();
         for job in &self.jobs {

@@ -1,5 +1,6 @@
-//! Pods churn through tight queues. In each round a fault strikes and a ceiling changes; then the churn stops, so that
-//! no later event can hide what the fault left wrong. `YARNQ_FAULTS` sets how many rounds, and `YARNQ_SEED` their course.
+//! Pods churn through tight queues. In each round a fault strikes and a ceiling changes; then the
+//! churn stops, so that no later event can hide what the fault left wrong. `YARNQ_FAULTS` sets how
+//! many rounds, and `YARNQ_SEED` their course.
 
 mod witness;
 
@@ -54,11 +55,10 @@ const FAULTS: [Fault; 10] = [
 fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster) {
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (count, seed) = (
-        setting("YARNQ_FAULTS", FAULTS.len() as u64),
-        setting("YARNQ_SEED", 1),
-    );
-    let (mut random, mut ceilings) = (fastrand::Rng::with_seed(seed), [5, 3, 4]);
+    let count = setting("YARNQ_FAULTS", FAULTS.len() as u64);
+    let seed = setting("YARNQ_SEED", 1);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut ceilings = [5, 3, 4];
     c.spent = true;
     c.install(&["webhook.timeoutSeconds=1"]);
     c.nodes("n0 n1 n2", "cpu=4", "");
@@ -67,11 +67,9 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
     }
     c.await_queues();
     let cable = Cable::lay(c);
-    let (mut second, witness, turn) = (
-        second_replica(c),
-        Witness::default(),
-        Arc::new(Mutex::new(())),
-    );
+    let mut second = second_replica(c);
+    let witness = Witness::default();
+    let turn = Arc::new(Mutex::new(()));
     let watching = spawn(witness.clone().watch(c.plane.client.clone()));
     let churning = spawn(churn(
         c.plane.client.clone(),
@@ -80,13 +78,16 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
         random.fork(),
     ));
 
-    let (mut due, mut total) = (Vec::new(), 0);
+    let mut due = Vec::new();
+    let mut total = 0;
     for round in 1..=count {
         if due.is_empty() {
             due = FAULTS.to_vec();
             random.shuffle(&mut due);
         }
-        let (fault, before, changed) = (due.pop().unwrap(), ceilings, random.usize(..QUEUES.len()));
+        let fault = due.pop().unwrap();
+        let before = ceilings;
+        let changed = random.usize(..QUEUES.len());
         // From loose to tight or back, since a small change seldom bears on any release.
         ceilings[changed] = random.usize(if before[changed] > 2 { 1..3 } else { 5..8 });
         let mut generation = 0;
@@ -124,11 +125,9 @@ fn no_fault_lets_a_release_pass_a_ceiling_or_leaves_a_pod_gated(c: &mut Cluster)
                 } else {
                     0
                 });
-                let (queue, pod, held) = (
-                    QUEUES[index],
-                    &release.pod,
-                    release.pods.held_in(QUEUES[index]),
-                );
+                let queue = QUEUES[index];
+                let pod = &release.pod;
+                let held = release.pods.held_in(QUEUES[index]);
                 assert!(
                     held <= ceiling,
                     "after {fault:?}, {pod} took {queue} to {held} of {ceiling}"
@@ -173,9 +172,11 @@ fn above(leaf: &str) -> impl Iterator<Item = usize> {
     (0..QUEUES.len()).filter(move |index| leaf.starts_with(QUEUES[*index]))
 }
 
-/// Whether the witness has seen everything, no gated pod has room, and each queue is charged for what it holds.
+/// Whether the witness has seen everything, no gated pod has room, and each queue is charged for
+/// what it holds.
 fn is_settled(c: &Cluster, witness: &Witness, ceilings: Ceilings) -> Result<(), String> {
-    let (api, mut pods) = (Api::<Pod>::all(c.plane.client.clone()), Pods::default());
+    let api = Api::<Pod>::all(c.plane.client.clone());
+    let mut pods = Pods::default();
     block_on(api.list(&ListParams::default()))
         .unwrap()
         .iter()
@@ -186,10 +187,8 @@ fn is_settled(c: &Cluster, witness: &Witness, ceilings: Ceilings) -> Result<(), 
         expect(full, format!("{name} is gated with room for it"))?;
     }
     QUEUES.into_iter().try_for_each(|queue| {
-        let (object, held) = (
-            c.get(&format!("/apis/yarnq.io/v1alpha1/queues/{queue}")),
-            pods.held_in(queue),
-        );
+        let object = c.get(&format!("/apis/yarnq.io/v1alpha1/queues/{queue}"));
+        let held = pods.held_in(queue);
         let used = object["status"]["used"]["cpu"].as_str().unwrap_or("0");
         expect(
             used == held.to_string(),
@@ -262,7 +261,8 @@ fn strike(
             meanwhile(c);
         }
         Fault::ExpireWatches => {
-            // A new API server has no history, so the watches of a process that slept through a change are too old.
+            // A new API server has no history, so the watches of a process that slept through a
+            // change are too old.
             c.signal(leader, "STOP");
             meanwhile(c);
             c.kubectl("delete pods --field-selector status.phase=Succeeded --wait=false");
@@ -270,10 +270,8 @@ fn strike(
             c.signal(leader, "CONT");
         }
         Fault::RefuseWrites | Fault::FailWrites => {
-            let (port, refuse) = (
-                Port::reserve().unwrap(),
-                matches!(fault, Fault::RefuseWrites),
-            );
+            let port = Port::reserve().unwrap();
+            let refuse = matches!(fault, Fault::RefuseWrites);
             let obstacle = if refuse {
                 refusing_policy(&format!("!{BY_OPERATOR}"))
             } else {
@@ -306,12 +304,11 @@ fn strike(
     }
 }
 
-/// Keeps a backlog, and ends running pods in each of the ways that pods end. It rests while another holds `turn`.
+/// Keeps a backlog, and ends running pods in each of the ways that pods end. It rests while another
+/// holds `turn`.
 async fn churn(client: Client, witness: Witness, turn: Arc<Mutex<()>>, mut random: fastrand::Rng) {
-    let (pods, mut pace) = (
-        Api::<Pod>::namespaced(client, "default"),
-        tokio::time::interval(Duration::from_millis(50)),
-    );
+    let pods = Api::<Pod>::namespaced(client, "default");
+    let mut pace = tokio::time::interval(Duration::from_millis(50));
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     for number in 0..u64::MAX {
         pace.tick().await;

@@ -1,6 +1,7 @@
 //! A watcher that shares nothing with the operator. Every pod is of one CPU, so it counts pods.
 //!
-//! It orders pods' changes against queues' by resource version, which here is the revision of the one etcd.
+//! It orders pods' changes against queues' by resource version, which here is the revision of the
+//! one etcd.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -32,10 +33,8 @@ impl Pods {
         match pod.status.as_ref().unwrap().phase.as_deref().unwrap() {
             "Succeeded" | "Failed" => self.0.remove(&pod.name_any()),
             phase => {
-                let (queue, gates) = (
-                    pod.labels()["yarnq.io/queue"].clone(),
-                    &pod.spec.as_ref().unwrap().scheduling_gates,
-                );
+                let queue = pod.labels()["yarnq.io/queue"].clone();
+                let gates = &pod.spec.as_ref().unwrap().scheduling_gates;
                 self.0.insert(
                     pod.name_any(),
                     Seen {
@@ -78,7 +77,8 @@ pub struct Record {
     /// False from when the watch breaks until it has caught up.
     pub current: bool,
     pub releases: Vec<Release>,
-    /// For each queue and generation, the revision at which its status first showed that generation.
+    /// For each queue and generation, the revision at which its status first showed that
+    /// generation.
     pub acknowledged: BTreeMap<(String, i64), u64>,
 }
 
@@ -95,7 +95,8 @@ impl Witness {
     }
 
     async fn watch_pods(&self, client: Client) {
-        let (mut listed, mut revision) = (Pods::default(), 0);
+        let mut listed = Pods::default();
+        let mut revision = 0;
         let mut events = std::pin::pin!(events_of::<Pod>(client));
         while let Some(event) = events.next().await {
             let record = &mut *self.record();
@@ -107,7 +108,8 @@ impl Witness {
             match event {
                 Some(Event::Init) => listed = Pods::default(),
                 Some(Event::InitApply(pod)) => listed.put(&pod),
-                // Nothing ends a pod while the watch is broken, so a release that it missed still shows in the count.
+                // Nothing ends a pod while the watch is broken, so a release that it missed still
+                // shows in the count.
                 Some(Event::InitDone) => {
                     let before = std::mem::replace(&mut record.pods, listed.clone());
                     released.extend(

@@ -1,4 +1,5 @@
-//! A real control plane with the chart and the operator, driven as people drive it: through kubectl and yarnq.
+//! A real control plane with the chart and the operator, driven as people drive it: through kubectl
+//! and yarnq.
 
 mod reading;
 mod waiting;
@@ -206,7 +207,8 @@ impl Cluster {
         self.patch_as("admin", object, change).unwrap();
     }
 
-    /// Lets a service account, written `NAMESPACE:NAME`, edit `default` and `plain`. Returns a user who has its token.
+    /// Lets a service account, written `NAMESPACE:NAME`, edit `default` and `plain`. Returns a user
+    /// who has its token.
     pub fn service_account(&self, account: &str, token_flags: &str) -> String {
         let (namespace, name) = account.split_once(':').unwrap();
         self.apply(format!(
@@ -239,7 +241,8 @@ impl Cluster {
         });
     }
 
-    /// Applies queues, each a name and a spec without its braces, and returns when the operator has them.
+    /// Applies queues, each a name and a spec without its braces, and returns when the operator has
+    /// them.
     #[track_caller]
     pub fn queues(&self, queues: &[(&str, &str)]) {
         self.apply(

@@ -1,4 +1,5 @@
-//! Reading objects and metrics. A read that fails is an error, never an empty answer on which an assertion could pass.
+//! Reading objects and metrics. A read that fails is an error, never an empty answer on which an
+//! assertion could pass.
 
 use serde_json::Value;
 use yarnq::{cluster::status_code, sandbox::Operator};

@@ -82,7 +82,8 @@ impl Cluster {
         })
     }
 
-    /// Waits for the pod to say that it waits for `cause`, checks that `yarnq why` agrees, and returns what that says.
+    /// Waits for the pod to say that it waits for `cause`, checks that `yarnq why` agrees, and
+    /// returns what that says.
     #[track_caller]
     pub fn waits(&self, name: &str, cause: &str) -> String {
         until(|| {

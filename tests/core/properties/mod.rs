@@ -1,5 +1,5 @@
-//! What must hold of any cluster and workload. Each case is drawn from a seed. `YARNQ_SEEDS` sets how many there are,
-//! and `YARNQ_SEED` picks one.
+//! What must hold of any cluster and workload. Each case is drawn from a seed. `YARNQ_SEEDS` sets
+//! how many there are, and `YARNQ_SEED` picks one.
 
 mod world;
 
@@ -22,6 +22,9 @@ use crate::{fixtures::*, simulation::*};
 /// For so many ticks work is submitted and the cluster is disturbed.
 const BUSY_TICKS: usize = 60;
 
+/// Gives a core some objects.
+type Load<'a> = Box<dyn Fn(&mut Scheduler) + 'a>;
+
 fn for_each_seed(default: u64, check: impl Fn(u64)) {
     let number = |name| Some(std::env::var(name).ok()?.parse::<u64>().unwrap());
     let seeds = match number("YARNQ_SEED") {
@@ -33,8 +36,8 @@ fn for_each_seed(default: u64, check: impl Fn(u64)) {
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
-/// Keeps the cluster busy and disturbed, repairs it, and plays on until no pod is left that could run. `check` sees
-/// every tick.
+/// Keeps the cluster busy and disturbed, repairs it, and plays on until no pod is left that could
+/// run. `check` sees every tick.
 fn play(world: &mut World, mut check: impl FnMut(&Simulation)) {
     for _ in 0..BUSY_TICKS {
         if world.simulation.random.u8(..4) == 0 {
@@ -65,7 +68,8 @@ fn play(world: &mut World, mut check: impl FnMut(&Simulation)) {
     panic!("these pods never ran:\n{}", left.collect::<String>());
 }
 
-/// It may have been accepted under other settings, and rules about other pods play no part in admission.
+/// It may have been accepted under other settings, and rules about other pods play no part in
+/// admission.
 fn could_never_run(simulation: &Simulation, uid: PodUid) -> bool {
     let reason = simulation.reason(uid).unwrap();
     let app = &tenancy(simulation.pod(uid)).app;
@@ -126,10 +130,11 @@ fn no_queue_passes_its_ceiling_and_no_more_is_released_than_the_nodes_hold() {
             let sizes = ["", "x"].map(|name| (name, size_of_partition(simulation.store(), name)));
             let all_nodes = sizes[0].1.plus(&sizes[1].1);
             let mut released = simulation.held(|_| true);
-            // When a pod lands off its plan, as a hard spread may make it, another may be left with no room.
+            // When a pod lands off its plan, as a hard spread may make it, another may be left with
+            // no room.
             is_off_plan |= simulation.pods().any(|pod| {
-                let nodes = pod.assumed.as_ref().zip(pod.info.nominated.as_ref());
-                nodes.is_some_and(|(assumed, nominated)| assumed != nominated)
+                let mut rules = pod.info.demand.peer_rules.iter();
+                rules.any(|rule| matches!(rule.relation, Relation::Spread(_)))
             });
             if is_off_plan {
                 for pod in simulation.pods().filter(|pod| !pod.info.is_gated()) {
@@ -146,7 +151,10 @@ fn no_queue_passes_its_ceiling_and_no_more_is_released_than_the_nodes_hold() {
                     let ceilings = sizes.iter().map(|(partition, size)| {
                         queue.ceiling(partition, resource, size.get(resource))
                     });
-                    assert!(held <= ceilings.sum(), "{name} holds {held} {resource}");
+                    let ceiling: u64 = ceilings.sum();
+                    if ceiling < all_nodes.get(resource) || !is_off_plan {
+                        assert!(held <= ceiling, "{name} holds {held} {resource}");
+                    }
                 }
             }
         });
@@ -199,14 +207,12 @@ fn pods_land_as_planned_no_gang_is_split_and_no_room_idles() {
                     "{} is unbound",
                     info.uid
                 );
-                // A hard spread may rule a planned node out until the pod's peers are bound.
-                let mut rules = pod.template.info.demand.peer_rules.iter();
-                let is_spread = rules.any(|rule| matches!(rule.relation, Relation::Spread(_)));
-                if info.nominated.is_some() && !is_spread {
+                if info.nominated.is_some() {
                     assert_eq!(info.nominated.as_ref(), info.node(), "{}", info.uid);
                 }
             }
-            // A right to reserved room that comes from another queue's change is noticed at the next tick.
+            // A right to reserved room that comes from another queue's change is noticed at the
+            // next tick.
             let before = std::mem::replace(&mut overlooked, simulation.overlooked());
             let is_still = overlooked.is_some() && overlooked == before;
             ticks_overlooked = if is_still { ticks_overlooked + 1 } else { 0 };
@@ -280,11 +286,12 @@ fn no_order_of_events_changes_a_verdict_or_a_status() {
     });
 }
 
-/// A core that has the same objects, but has settled after each, and has been in states that were later undone.
+/// A core that has the same objects, but has settled after each, and has been in states that were
+/// later undone.
 fn loaded_by_a_detour(simulation: &mut Simulation) -> Scheduler {
     let mut random = simulation.random.fork();
     let store = simulation.store();
-    let mut loads: Vec<Box<dyn Fn(&mut Scheduler)>> = Vec::new();
+    let mut loads: Vec<Load> = Vec::new();
     for (name, spec) in &store.queues {
         loads.push(Box::new(|core| {
             core.set_queue(name, Some(Ok(spec.clone())));

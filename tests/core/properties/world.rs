@@ -5,9 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use yarnq::{
     nodes::{HOSTNAME, Health, NodeSpec},
-    scheduler::{Relation, Request, SpreadRule, Stage, Tenancy},
+    scheduler::{Relation, Request, SpreadRule, Stage},
     simulate::{Faults, Pod},
-    time::Time,
 };
 
 use crate::{fixtures::*, simulation::*};
@@ -38,7 +37,8 @@ pub struct Features {
     /// Volumes, host ports, anti-affinity and spread constraints.
     pub rules: bool,
     pub pool: bool,
-    /// Late watches and writes, conflicts, slow bindings, refused evictions, restarts and step-downs.
+    /// Late watches and writes, conflicts, slow bindings, refused evictions, restarts and
+    /// step-downs.
     pub delays: bool,
     pub contrary_bindings: bool,
     pub node_loss: bool,
@@ -52,7 +52,6 @@ pub struct World {
     pub nodes: Vec<NodeSpec>,
     pub queues: Vec<(&'static str, String)>,
     apps: usize,
-    facts: Vec<String>,
 }
 
 impl Features {
@@ -82,9 +81,6 @@ impl World {
         queues.push(("root", root_queue(features, is_partitioned)));
         let specs: Vec<_> = queues.iter().map(|(name, spec)| (*name, &**spec)).collect();
 
-        if std::env::var("YARNQ_SEED").is_ok() {
-            println!("{features:?} {queues:?}");
-        }
         let mut simulation = Simulation::new(seed, nodes.clone(), &specs);
         simulation.bind_volume("data", "zone", &nodes[0].labels["zone"]);
         if features.delays {
@@ -105,7 +101,6 @@ impl World {
             nodes,
             queues,
             apps: 0,
-            facts: Vec::new(),
         }
     }
 
@@ -152,7 +147,8 @@ impl World {
         }
     }
 
-    /// Lets one tick pass, in which the operator may restart or lose its Lease, and the pool may grow.
+    /// Lets one tick pass, in which the operator may restart or lose its Lease, and the pool may
+    /// grow.
     pub fn step(&mut self) {
         let simulation = &mut self.simulation;
         match simulation.random.u8(..120) {
@@ -162,9 +158,6 @@ impl World {
             _ => {}
         }
         self.simulation.step();
-        if std::env::var("YARNQ_SEED").is_ok() {
-            self.narrate();
-        }
     }
 
     /// May lose a node, edit a queue or release an ask.
@@ -200,7 +193,8 @@ impl World {
         for (name, spec) in &self.queues {
             self.simulation.set_queue(name, spec);
         }
-        // Half of a gang that has come to be too large for its queue would wait for the rest for ever.
+        // Half of a gang that has come to be too large for its queue would wait for the rest for
+        // ever.
         let simulation = &self.simulation;
         let is_too_large = |pod: &&Pod| {
             let tenancy = tenancy(pod);
@@ -216,65 +210,8 @@ impl World {
         }
     }
 
-    /// Prints what is new in the cluster, so that a case that fails can be followed.
-    fn narrate(&mut self) {
-        let simulation = &self.simulation;
-        let store = simulation.store();
-        let mut facts = Vec::new();
-        for node in store.nodes.values() {
-            facts.push(format!(
-                "{} {:?} {:?}",
-                node.allocatable, node.labels, node.health
-            ));
-        }
-        for (name, ask) in &store.asks {
-            facts.push(format!(
-                "{name:?} {}..{} {:?}",
-                ask.min_count, ask.count, ask.recorded
-            ));
-        }
-        for Pod { info, template, .. } in store.pods.values() {
-            let Tenancy {
-                queue,
-                app,
-                who,
-                gang,
-                ask,
-                driver,
-                priority,
-                ..
-            } = info.tenancy().unwrap();
-            let demand = &template.info.demand;
-            let rules: Vec<_> = demand.peer_rules.iter().map(|rule| rule.relation).collect();
-            facts.push(format!("{} is {} in {queue} of {app} by {} at {priority}: driver {driver}, {gang:?} {ask:?} {rules:?} {:?} {:?} {:?}", info.uid, demand.request, who.user, demand.host_ports, info.claims, demand.constraint.selector));
-            let reason = simulation.reason(info.uid).map(|reason| reason.to_string());
-            facts.push(format!(
-                "{} {:?} {:?} {:?} {}",
-                info.uid,
-                info.stage,
-                info.nominated,
-                info.gone_by,
-                reason.unwrap_or_default()
-            ));
-        }
-        for fact in facts.iter().filter(|fact| !self.facts.contains(fact)) {
-            println!("{:?}: {fact}", simulation.now().since(Time::default()));
-        }
-        for fact in self
-            .facts
-            .iter()
-            .filter(|fact| fact.contains(" is ") && fact.contains(" by u") && !facts.contains(fact))
-        {
-            println!(
-                "{:?}: gone {}",
-                simulation.now().since(Time::default()),
-                &fact[..4]
-            );
-        }
-        self.facts = facts;
-    }
-
-    /// Like the real ones, it adds a node only for a pod that is unschedulable and has no nomination.
+    /// Like the real ones, it adds a node only for a pod that is unschedulable and has no
+    /// nomination.
     fn autoscale(&mut self) {
         let simulation = &mut self.simulation;
         let is_wanted = simulation.pods().any(|pod| {

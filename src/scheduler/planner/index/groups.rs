@@ -16,7 +16,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Groups {
     by_app: Map<AppId, Vec<Group>>,
-    /// What each workload is entered with, so that it can be taken out when the state no longer has it.
+    /// What each workload is entered with, so that it can be taken out when the state no longer has
+    /// it.
     entered: Map<WorkloadId, SmallVec<[Pending; 1]>>,
 }
 
@@ -67,10 +68,10 @@ impl Groups {
         state: &State,
         lines: &mut Lines,
         workload: WorkloadId,
-        pending: SmallVec<[Pending; 1]>,
+        pending: &SmallVec<[Pending; 1]>,
     ) {
         let before = match self.entered.entry(workload) {
-            Entry::Occupied(entered) if *entered.get() == pending => return,
+            Entry::Occupied(entered) if entered.get() == pending => return,
             Entry::Occupied(entered) if pending.is_empty() => entered.remove(),
             Entry::Occupied(mut entered) => entered.insert(pending.clone()),
             Entry::Vacant(_) if pending.is_empty() => return,
@@ -80,7 +81,7 @@ impl Groups {
             }
         };
         // The old leaves its line before the new comes, since both may have the very same rank.
-        for (entries, sign) in [(&before, Sign::Minus), (&pending, Sign::Plus)] {
+        for (entries, sign) in [(&before, Sign::Minus), (pending, Sign::Plus)] {
             for each in entries {
                 self.enter(workload, each, sign);
                 self.refile(state, lines, each.app);

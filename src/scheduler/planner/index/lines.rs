@@ -1,4 +1,5 @@
-//! Lines: one user's waiting workloads of one class in one queue. A line that can be tried is listed in the tree.
+//! Lines: one user's waiting workloads of one class in one queue. A line that can be tried is
+//! listed in the tree.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -100,7 +101,8 @@ impl Attempt {
 }
 
 impl Lines {
-    /// The line for an application's group, which is most often the `known` one. A new line must get a head at once.
+    /// The line for an application's group, which is most often the `known` one. A new line must
+    /// get a head at once.
     pub fn line_for(
         &mut self,
         state: &State,
@@ -149,14 +151,16 @@ impl Lines {
     ) {
         if let Some((id, rank)) = from {
             self.all[id].heads.remove(rank);
-            // This comes first, since the line that the head moves to may be listed at the very same position.
+            // This comes first, since the line that the head moves to may be listed at the very
+            // same position.
             if to.as_ref().is_none_or(|(other, ..)| *other != id) {
                 self.relist(state, id);
             }
         }
         if let Some((id, rank, head)) = to {
             let line = &mut self.all[id];
-            // A newcomer of a higher priority may have a right to reserved room that the others lack.
+            // A newcomer of a higher priority may have a right to reserved room that the others
+            // lack.
             let first = line.heads.keys().next();
             let outranks = first.is_some_and(|first| rank.priority < first.priority);
             line.heads.insert(rank, head);
@@ -219,7 +223,8 @@ impl Lines {
         self.backfill.get(&queue).into_iter().flatten().copied()
     }
 
-    /// The backfill candidates of the next few queues in rotation, and whether any queue is left after those.
+    /// The backfill candidates of the next few queues in rotation, and whether any queue is left
+    /// after those.
     pub fn next_backfill_lot(&mut self, about: usize) -> (Vec<LineId>, bool) {
         let reviewed = self.reviewed.take();
         let after = reviewed.map_or(Bound::Unbounded, Bound::Excluded);
@@ -288,7 +293,8 @@ impl Lines {
         }
     }
 
-    /// Follows a change to what a queue's users are measured against. Lines that are listed move only if it is `large`.
+    /// Follows a change to what a queue's users are measured against. Lines that are listed move
+    /// only if it is `large`.
     pub fn measure_users_again(&mut self, state: &State, queue: QueueId, large: bool) {
         let lines = self.in_queue(queue);
         let due = lines.filter(|id| large || self.all[*id].is_parked());

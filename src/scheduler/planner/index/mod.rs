@@ -1,10 +1,12 @@
 //! The pending index: what waits, in order, at a cost that does not depend on how much does.
 //!
-//! - An application's like workloads form a *group*, of which only the first stands in a line. So a change to the
-//!   application's rank costs a few steps, however many workloads it has.
-//! - A *line* has one user's workloads of one equivalence class in one queue. Whatever stops the first stops them all.
-//! - In the *tree*, each queue offers its parent the classes that are active under it. A class is made inadmissible at
-//!   the queue whose limit it hit, or at root if it lacks nodes, until a change that could cure that wakes it.
+//! - An application's like workloads form a *group*, of which only the first stands in a line. So a
+//!   change to the application's rank costs a few steps, however many workloads it has.
+//! - A *line* has one user's workloads of one equivalence class in one queue. Whatever stops the
+//!   first stops them all.
+//! - In the *tree*, each queue offers its parent the classes that are active under it. A class is
+//!   made inadmissible at the queue whose limit it hit, or at root if it lacks nodes, until a
+//!   change that could cure that wakes it.
 
 mod groups;
 mod inadmissible;
@@ -36,7 +38,8 @@ use crate::{
     time::Time,
 };
 
-/// How many backfill candidates to look at when a pod of their queue ends, and how many of all in a tick.
+/// How many backfill candidates to look at when a pod of their queue ends, and how many of all in a
+/// tick.
 const PROMPTLY_REVIEWED: usize = 4;
 const REVIEWED_PER_TICK: usize = 1000;
 
@@ -52,7 +55,7 @@ impl PendingIndex {
         &mut self,
         state: &State,
         workload: WorkloadId,
-        pending: SmallVec<[Pending; 1]>,
+        pending: &SmallVec<[Pending; 1]>,
     ) {
         self.groups
             .set_pending(state, &mut self.lines, workload, pending);
@@ -92,8 +95,8 @@ impl PendingIndex {
         self.set_aside(state, line, candidate, block, false);
     }
 
-    /// Others of the line's class may have a right to the reserved room, so the line is first set apart from them as a
-    /// backfill candidate. Only those are then made inadmissible.
+    /// Others of the line's class may have a right to the reserved room, so the line is first set
+    /// apart from them as a backfill candidate. Only those are then made inadmissible.
     pub fn block_by_reservation(
         &mut self,
         state: &State,
@@ -126,7 +129,8 @@ impl PendingIndex {
         inadmissible.by_turn(resource).next().is_some()
     }
 
-    /// Of the oldest `count` classes that lack `resource` at this queue, the workload that fair order reaches first.
+    /// Of the oldest `count` classes that lack `resource` at this queue, the workload that fair
+    /// order reaches first.
     pub fn longest_blocked(
         &self,
         state: &State,
@@ -143,7 +147,8 @@ impl PendingIndex {
         firsts.collect()
     }
 
-    /// Keeps the line's class from being considered for a reservation until it has been tried again.
+    /// Keeps the line's class from being considered for a reservation until it has been tried
+    /// again.
     pub fn pass_over(
         &mut self,
         state: &State,
@@ -247,7 +252,8 @@ impl PendingIndex {
         self.wake_everywhere(state, &Wake::NodeChanges);
     }
 
-    /// Follows a charge or a refund, which moves queues among their siblings and may move a user's lines.
+    /// Follows a charge or a refund, which moves queues among their siblings and may move a user's
+    /// lines.
     pub fn usage_changed(&mut self, state: &State, account: &Account) {
         let usage = &state.usages()[account.queue];
         for queue in &usage.ancestors {
@@ -299,8 +305,8 @@ impl PendingIndex {
         }
     }
 
-    /// What a queue can reach, and so its driver share and its right to reserved room, moves with every other queue.
-    /// Returns whether some backfill candidates are left for the next tick.
+    /// What a queue can reach, and so its driver share and its right to reserved room, moves with
+    /// every other queue. Returns whether some backfill candidates are left for the next tick.
     pub fn review(&mut self, state: &State, reservations: &Reservations) -> bool {
         self.lines.tree.wake_drivers(state);
         self.vacancies
@@ -310,7 +316,8 @@ impl PendingIndex {
         has_more
     }
 
-    /// Those of these backfill candidates that have gained a right to some reserved room are ordinary lines again.
+    /// Those of these backfill candidates that have gained a right to some reserved room are
+    /// ordinary lines again.
     fn promote(&mut self, state: &State, reservations: &Reservations, lines: Vec<LineId>) {
         for line in lines {
             let partitions = 0..state.nodes().partitions.len();
@@ -378,7 +385,8 @@ impl PendingIndex {
     }
 }
 
-/// Room on a node that it can use may cure a class that lacks nodes. So may any change to its peers, if it has rules.
+/// Room on a node that it can use may cure a class that lacks nodes. So may any change to its
+/// peers, if it has rules.
 fn await_nodes(
     state: &State,
     candidate: &Candidate,

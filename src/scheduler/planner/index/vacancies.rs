@@ -1,5 +1,5 @@
-//! Matching freed room to the classes that lack nodes, when there may be thousands of those. Waking them all would cost
-//! a walk down the tree for each, only for the first to take the room.
+//! Matching freed room to the classes that lack nodes, when there may be thousands of those. Waking
+//! them all would cost a walk down the tree for each, only for the first to take the room.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ const FEW: usize = 8;
 pub(super) struct Vacancies {
     /// Nodes with room for many classes, each with when that came free.
     nodes: BTreeMap<NodeId, u64>,
-    /// When each node's labels, taints or size last changed. A class that was blocked before cannot know if it suits.
+    /// When each node's labels, taints or size last changed. A class that was blocked before cannot
+    /// know if it suits.
     reregistered: Map<NodeId, u64>,
     clock: u64,
 }
@@ -54,7 +55,8 @@ impl Vacancies {
         }
     }
 
-    /// Wakes all that fits in reserved room, which vacancies leave out, since some of it may have a right to that.
+    /// Wakes all that fits in reserved room, which vacancies leave out, since some of it may have a
+    /// right to that.
     pub fn offer_reserved_room(&self, state: &State, reservations: &Reservations, tree: &mut Tree) {
         let all = reservations.entries().map(|entry| &entry.reservation);
         let against_starvation = all.filter(|each| !each.is_preemption());
@@ -69,7 +71,8 @@ impl Vacancies {
         }
     }
 
-    /// Wakes the class of the first line, in fair order, that could fill a vacancy. Many could, so the search is short.
+    /// Wakes the class of the first line, in fair order, that could fill a vacancy. Many could, so
+    /// the search is short.
     pub fn fill(&mut self, state: &State, reservations: &Reservations, tree: &mut Tree) {
         while let Some((&node, &freed)) = self.nodes.first_key_value() {
             let vacancy = self.vacancy(node, freed, Some(reservations));
@@ -110,7 +113,8 @@ impl Vacancies {
 }
 
 impl Vacancy<'_> {
-    /// Wakes the classes that could fill it, unless there are more than `most`. Returns whether it did.
+    /// Wakes the classes that could fill it, unless there are more than `most`. Returns whether it
+    /// did.
     fn wake(&self, state: &State, tree: &mut Tree, most: usize) -> bool {
         let one_too_many = most.saturating_add(1);
         let fitting: Vec<_> = self.fitting(state, tree).take(one_too_many).collect();

@@ -12,7 +12,8 @@ use crate::{
     },
 };
 
-/// How many nodes to look at, beyond two for each pod, and for how many of the closest to work out a time.
+/// How many nodes to look at, beyond two for each pod, and for how many of the closest to work out
+/// a time.
 const NODES_COMPARED: usize = 128;
 const NODES_TIMED: usize = 8;
 
@@ -25,8 +26,8 @@ struct Clearing<'a> {
 /// Takes the nodes in the order of their slots.
 struct AnyThatClears<'a>(&'a Placer<'a>);
 
-/// A place for the pod sets on some of `among`, once the queued pods there have ended. In a large cluster only the
-/// nodes from `near` onwards are compared.
+/// A place for the pod sets on some of `among`, once the queued pods there have ended. In a large
+/// cluster only the nodes from `near` onwards are compared.
 pub fn to_clear(
     state: &State,
     overlay: &Overlay,
@@ -70,7 +71,8 @@ pub fn shortfall(state: &State, request: &Amounts, node: NodeId) -> Ratio {
 }
 
 impl Chooser for Clearing<'_> {
-    /// Takes one pod to a node, where little has to clear. The placer comes back for those that are left.
+    /// Takes one pod to a node, where little has to clear. The placer comes back for those that are
+    /// left.
     fn choose(&mut self, choice: &Choice, placement: &mut Placement) {
         let state = self.placer.state;
         let request = &choice.shape.request;
@@ -114,7 +116,8 @@ fn could_hold(placer: &Placer, node: NodeId, choice: &Choice) -> bool {
     fits && clashes_on(state, choice.shape, node).all(|(_, other)| other.payer.is_some())
 }
 
-/// How long until the node should have room for `wanted`. A pod is expected to run on for as long as it has run.
+/// How long until the node should have room for `wanted`. A pod is expected to run on for as long
+/// as it has run.
 fn time_to_clear(state: &State, wanted: &Amounts, node: NodeId) -> Duration {
     let time_left = |allocation: &Allocation| {
         if allocation.terminating {

@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-/// Takes the best of the nodes that have room: by the pod's preferences, and then the fullest or the emptiest.
+/// Takes the best of the nodes that have room: by the pod's preferences, and then the fullest or
+/// the emptiest.
 pub struct Free<'a> {
     placer: &'a Placer<'a>,
     node_choice: Option<NodeChoice>,
@@ -49,7 +50,8 @@ pub fn in_free_room(
     }
     let node_choice = state.usages()[candidate.queue].queue.node_choice();
     let best = placer.place(pod_sets, &mut Free::new(&placer, node_choice));
-    // With unlike pods, no one order of nodes always finds a way. This is the one that admission went by.
+    // With unlike pods, no one order of nodes always finds a way. This is the one that admission
+    // went by.
     if best.is_err() && pod_sets.len() > 1 {
         let first_fit = placer.place(pod_sets, &mut FirstFit(&placer));
         return first_fit.or(best);
@@ -116,7 +118,8 @@ impl<'a> Placer<'a> {
         })
     }
 
-    /// Fills `nodes` in order, with at most `each` pods on one. Returns the nodes that have no room for another.
+    /// Fills `nodes` in order, with at most `each` pods on one. Returns the nodes that have no room
+    /// for another.
     fn fill(
         &self,
         nodes: impl Iterator<Item = NodeId>,
@@ -159,7 +162,8 @@ impl<'a> Free<'a> {
     /// Like [`Chooser::choose`], for pods that take `request` whatever their shape says.
     pub fn choose_for(&mut self, choice: &Choice, request: &Amounts, placement: &mut Placement) {
         if self.pod_set.replace(choice.pod_set) != Some(choice.pod_set) {
-            // Other pods' places change what is allowed, so with rules every node stays in the running.
+            // Other pods' places change what is allowed, so with rules every node stays in the
+            // running.
             let nodes = self.placer.state.nodes();
             let among = if choice.neighbours.has_rules() {
                 &nodes.usable
@@ -183,7 +187,8 @@ impl<'a> Free<'a> {
         self.node_choice == Some(NodeChoice::Spread)
     }
 
-    /// Narrows the nodes by one consideration after another, the weightiest first, and never to nothing.
+    /// Narrows the nodes by one consideration after another, the weightiest first, and never to
+    /// nothing.
     fn best_of(&self, mut best: NodeSet, choice: &Choice, request: &Amounts) -> NodeSet {
         let nodes = self.placer.state.nodes();
         let demand = &choice.shape.demand;
@@ -237,7 +242,8 @@ impl<'a> Free<'a> {
         best.avoiding(&with_placeholders.iter().filter(needs_eviction).collect())
     }
 
-    /// Keeps a pod off nodes with an accelerator that it does not use, and above all off those with the rarest.
+    /// Keeps a pod off nodes with an accelerator that it does not use, and above all off those with
+    /// the rarest.
     fn sparing_accelerators(&self, mut best: NodeSet, request: &Amounts) -> NodeSet {
         let state = self.placer.state;
         let accelerators = state.nodes().accelerators();
@@ -250,7 +256,8 @@ impl<'a> Free<'a> {
         best
     }
 
-    /// The fullest first, or the emptiest. Most often only the first is wanted, so they are not all sorted.
+    /// The fullest first, or the emptiest. Most often only the first is wanted, so they are not all
+    /// sorted.
     fn in_order(
         &self,
         nodes: &NodeSet,

@@ -1,8 +1,9 @@
 //! The one placer. It serves admission, releases, reservations and preemption alike.
 //!
-//! The placer takes a workload's pod sets in order, and works out which nodes each pod is allowed on: by its selector,
-//! affinity and tolerations, its volumes, and its rules about other pods. A [`Chooser`] then picks among those. So what
-//! rules a node out is written once, and no node is reserved or cleared for a pod that could not run there.
+//! The placer takes a workload's pod sets in order, and works out which nodes each pod is allowed
+//! on: by its selector, affinity and tolerations, its volumes, and its rules about other pods. A
+//! [`Chooser`] then picks among those. So what rules a node out is written once, and no node is
+//! reserved or cleared for a pod that could not run there.
 
 mod clearing;
 mod free;
@@ -63,7 +64,8 @@ pub enum Horizon {
     /// Some day: any registered node will do, whatever is on it or attached to it.
     Ever,
     Now,
-    /// Once some pods have left a real node. The chooser must see to those on the node itself that it clashes with.
+    /// Once some pods have left a real node. The chooser must see to those on the node itself that
+    /// it clashes with.
     AfterClearing,
 }
 
@@ -86,7 +88,8 @@ pub struct Choice<'a> {
 }
 
 pub trait Chooser {
-    /// Adds assignments for some of the wanted pods, on allowed nodes. Adding none means that there is no place.
+    /// Adds assignments for some of the wanted pods, on allowed nodes. Adding none means that there
+    /// is no place.
     fn choose(&mut self, choice: &Choice, placement: &mut Placement);
 
     /// Forgets every choice, since the placer is about to try another domain.
@@ -113,7 +116,8 @@ impl Choice<'_> {
 }
 
 impl Placer<'_> {
-    /// Pods that must be near each other all follow the first, so if its domain is too small, the next is tried.
+    /// Pods that must be near each other all follow the first, so if its domain is too small, the
+    /// next is tried.
     pub fn place(
         &self,
         pod_sets: &[PodSet],
@@ -176,7 +180,7 @@ impl Placer<'_> {
         let mut unplaced: usize = pod_sets.iter().map(|set| set.count).sum();
         for pod_set in hardest_first(pod_sets, &reachable) {
             let PodSet { shape, count } = &pod_sets[pod_set];
-            neighbours.turn_to(shape);
+            neighbours.turn_to(shape, &reachable[pod_set]);
             let mut left = *count;
             while left > 0 {
                 let mut allowed = neighbours.allowed(reachable[pod_set].clone());
@@ -244,7 +248,8 @@ impl Placer<'_> {
     }
 }
 
-/// One destination for each pod, in the order of the pod sets. With an empty placement, none has a node.
+/// One destination for each pod, in the order of the pod sets. With an empty placement, none has a
+/// node.
 pub fn destinations(pod_sets: &[PodSet], placement: &Placement) -> Vec<Destination> {
     let mut destinations = Vec::new();
     let mut add = |pod_set, node, count| {
@@ -298,8 +303,8 @@ fn reached_by_volumes(state: &State, shape: &Shape, mut reached: NodeSet) -> Nod
     reached
 }
 
-/// The nodes that a pool has yet to add and that may match the term then. Where the pool does not declare a label such
-/// as the zone, the autoscaler will pick a value that suits.
+/// The nodes that a pool has yet to add and that may match the term then. Where the pool does not
+/// declare a label such as the zone, the autoscaler will pick a value that suits.
 fn may_come_to_match(nodes: &Nodes, term: &Term) -> NodeSet {
     let mut by_label = term.match_expressions.iter();
     let names_hosts =
@@ -316,8 +321,8 @@ fn may_come_to_match(nodes: &Nodes, term: &Term) -> NodeSet {
     possible
 }
 
-/// Pods that follow others come last. Before them come those with the fewest nodes to choose from, and then the
-/// largest, so that easy ones do not take their places.
+/// Pods that follow others come last. Before them come those with the fewest nodes to choose from,
+/// and then the largest, so that easy ones do not take their places.
 fn hardest_first(pod_sets: &[PodSet], reachable: &[NodeSet]) -> SmallVec<[usize; 2]> {
     let mut order: SmallVec<[usize; 2]> = (0..pod_sets.len()).collect();
     if pod_sets.len() == 1 {

@@ -1,4 +1,5 @@
-//! A pod's rules about other pods, judged as kube-scheduler judges them: by how many peers each domain has.
+//! A pod's rules about other pods, judged as kube-scheduler judges them: by how many peers each
+//! domain has.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +24,8 @@ pub struct Neighbours<'a> {
     placed: Vec<(Shape, NodeId, usize)>,
 }
 
-/// For one rule, the nodes by the number of peers in their domain. A node that is in no domain is in none of the sets.
+/// For one rule, the nodes by the number of peers in their domain. A node that is in no domain is
+/// in none of the sets.
 struct PeerCount {
     rule: Rule,
     /// The shape that it was made for, whose constraint decides which nodes a spread counts.
@@ -40,7 +42,8 @@ pub fn rules_of<'a>(state: &'a State, shape: &'a Shape) -> impl Iterator<Item = 
     shape.rules.iter().cloned().chain(imposed)
 }
 
-/// The allocations on a node that must leave it before a pod of this shape can come, whatever room there is.
+/// The allocations on a node that must leave it before a pod of this shape can come, whatever room
+/// there is.
 pub fn clashes_on<'a>(
     state: &'a State,
     shape: &'a Shape,
@@ -72,7 +75,8 @@ impl<'a> Neighbours<'a> {
         }
     }
 
-    /// Narrows `nodes` by each of the current shape's preferences that `counts` picks, as far as they can be met.
+    /// Narrows `nodes` by each of the current shape's preferences that `counts` picks, as far as
+    /// they can be met.
     pub fn prefer(&self, mut nodes: NodeSet, counts: impl Fn(&Rule) -> bool) -> NodeSet {
         let preferences = self.current().filter(|count| !count.rule.is_required());
         for count in preferences.filter(|count| counts(&count.rule)) {
@@ -88,22 +92,27 @@ impl<'a> Neighbours<'a> {
         nodes
     }
 
-    /// Makes `shape` the current one.
-    pub(super) fn turn_to(&mut self, shape: &Shape) {
+    /// Makes `shape` the current one. It may go to some of `nodes`.
+    pub(super) fn turn_to(&mut self, shape: &Shape, nodes: &NodeSet) {
         self.current.clear();
         let has_no_peers = shape.rules.is_empty() && shape.tags.is_empty();
         if has_no_peers || self.placer.horizon == Horizon::Ever {
             return;
         }
         self.shape = Some(shape.clone());
+        // Counting peers takes a pass over their nodes, and preferences choose only among free
+        // room.
+        let room = &self.placer.state.nodes().room;
+        let has_a_choice =
+            self.placer.horizon == Horizon::Now && room.any_holds(&shape.request, nodes);
         for rule in rules_of(self.placer.state, shape) {
-            if !rule.is_required() && self.placer.horizon == Horizon::AfterClearing {
+            if !rule.is_required() && !has_a_choice {
                 continue;
             }
             let mut counts = self.counts.iter();
             let known = counts.position(|count| count.serves(&rule, shape));
             let index = known.unwrap_or_else(|| {
-                self.counts.push(self.count(rule, shape));
+                self.counts.push(self.count(&rule, shape));
                 self.counts.len() - 1
             });
             self.current.push(index);
@@ -175,13 +184,11 @@ impl<'a> Neighbours<'a> {
     }
 
     /// Counts a rule's peers as the overlay shows them.
-    fn count(&self, rule: Rule, shape: &Shape) -> PeerCount {
+    fn count(&self, rule: &Rule, shape: &Shape) -> PeerCount {
         let Placer { state, overlay, .. } = self.placer;
         let mut count = PeerCount::new(self.placer, rule.clone(), shape);
-        if !(is_clash(&rule) && self.placer.horizon == Horizon::AfterClearing) {
-            for (node, peers) in self.existing_peers(&rule) {
-                count.add(state, node, peers);
-            }
+        if !(is_clash(rule) && self.placer.horizon == Horizon::AfterClearing) {
+            count.add_all(state, self.existing_peers(rule));
         }
         if rule.is_required() && rule.relation == Relation::Apart {
             for reservation in &overlay.binding {
@@ -235,6 +242,9 @@ impl PeerCount {
         };
         let mut too_few_domains = false;
         if let Relation::Spread(spread) = rule.relation {
+            if rule.is_required() {
+                in_domains = with_every_spread_key(state, shape, in_domains);
+            }
             in_domains = spread_over(placer, spread, shape, in_domains);
             too_few_domains = spread.min_domains > 1
                 && domains_among(state, &rule.topology, &in_domains) < spread.min_domains;
@@ -250,13 +260,34 @@ impl PeerCount {
 
     fn serves(&self, rule: &Rule, shape: &Shape) -> bool {
         let is_spread = matches!(rule.relation, Relation::Spread(_));
-        self.rule == *rule
-            && (!is_spread || self.shape.demand.constraint == shape.demand.constraint)
+        let counts_same_nodes = || {
+            self.shape.demand.constraint == shape.demand.constraint
+                && self.shape.rules == shape.rules
+        };
+        self.rule == *rule && (!is_spread || counts_same_nodes())
     }
 
     fn with_peers(&self, peers: impl std::ops::RangeBounds<usize>) -> NodeSet {
         let sets = self.by_peers.range(peers).map(|(_, set)| set);
         sets.fold(NodeSet::default(), NodeSet::or)
+    }
+
+    /// Sums the peers by domain first, so that each domain moves once. No peer may be counted yet.
+    fn add_all(&mut self, state: &State, mut peers: BTreeMap<NodeId, usize>) {
+        if let Topology::Label(key) = &self.rule.topology {
+            let counted = self.with_peers(..);
+            let mut by_value = BTreeMap::new();
+            for (node, count) in peers {
+                if counted.contains(node) {
+                    let value = state.nodes()[node].spec.labels.get(key);
+                    by_value.entry(value).or_insert((node, 0)).1 += count;
+                }
+            }
+            peers = by_value.into_values().collect();
+        }
+        for (node, count) in peers {
+            self.add(state, node, count);
+        }
     }
 
     /// Moves the whole domain of `node` to the set for so many more peers.
@@ -265,13 +296,22 @@ impl PeerCount {
         let Some((&before, set)) = sets.find(|(_, set)| set.contains(node)) else {
             return;
         };
-        let domain = domain_of(state, &self.rule.topology, node).and(set);
-        *set = std::mem::take(set).without(&domain);
+        // A node that is its own domain moves without a pass over the sets.
+        let mut domain = None;
+        if self.rule.topology == Topology::Node {
+            set.set(node, false);
+        } else {
+            let nodes = domain.insert(domain_of(state, &self.rule.topology, node).and(set));
+            *set = std::mem::take(set).without(nodes);
+        }
         if set.is_empty() {
             self.by_peers.remove(&before);
         }
         let after = self.by_peers.entry(before + peers).or_default();
-        *after = std::mem::take(after).or(&domain);
+        match domain {
+            Some(nodes) => *after = std::mem::take(after).or(&nodes),
+            None => after.insert(node),
+        }
     }
 }
 
@@ -282,11 +322,24 @@ fn is_clash(rule: &Rule) -> bool {
         && rule.topology == Topology::Node
 }
 
+/// kube-scheduler leaves a node out of all of a pod's hard spreads if it lacks the key of one.
+fn with_every_spread_key(state: &State, shape: &Shape, mut nodes: NodeSet) -> NodeSet {
+    for rule in &shape.rules {
+        if rule.is_hard_spread()
+            && let Topology::Label(key) = &rule.topology
+        {
+            nodes = nodes.and(&state.nodes().with_label(key));
+        }
+    }
+    nodes
+}
+
 fn all_nodes(state: &State) -> NodeSet {
     state.nodes().present.clone().or(&state.nodes().potential)
 }
 
-/// The nodes that count for a spread. A released pod's affinity names its partition, and nodes that are not Ready count.
+/// The nodes that count for a spread. A released pod's affinity names its partition, and nodes that
+/// are not Ready count.
 fn spread_over(placer: &Placer, spread: SpreadRule, shape: &Shape, with_key: NodeSet) -> NodeSet {
     let nodes = placer.state.nodes();
     let constraint = &shape.demand.constraint;

@@ -1,7 +1,9 @@
-//! Choosing victims, on paper: take allocations away until the preemptor fits, then put back those that were not needed.
+//! Choosing victims, on paper: take allocations away until the preemptor fits, then put back those
+//! that were not needed.
 //!
-//! `units` says what goes together and at what cost, `rights` whose room the preemptor has a right to, and `trial`
-//! keeps the paper. The nodes come from the one placer, with the trial as its chooser.
+//! `units` says what goes together and at what cost, `rights` whose room the preemptor has a right
+//! to, and `trial` keeps the paper. The nodes come from the one placer, with the trial as its
+//! chooser.
 
 mod rights;
 mod trial;
@@ -27,7 +29,8 @@ pub struct Circumstances<'a> {
     pub overlay: &'a Overlay<'a>,
     /// Pods that could not be evicted, and until when they are not tried again.
     pub spared: &'a Map<PodId, Time>,
-    /// Released pods that have no room, and that kube-scheduler will put in the first that comes free.
+    /// Released pods that have no room, and that kube-scheduler will put in the first that comes
+    /// free.
     pub homeless: &'a [AllocationId],
 }
 
@@ -39,7 +42,8 @@ pub struct PreemptionPlan {
 
 pub struct Search {
     pub plan: Option<PreemptionPlan>,
-    /// When a pod that had to be passed over may be taken, so that it is worth trying again with no other change.
+    /// When a pod that had to be passed over may be taken, so that it is worth trying again with no
+    /// other change.
     pub ripens: Option<Time>,
     /// How many allocations were looked at.
     pub effort: usize,
@@ -62,8 +66,8 @@ pub fn search(state: &State, circumstances: &Circumstances, preemptor: &Candidat
     }
 }
 
-/// A spread or an affinity depends on where the earlier pods are. So peers preempt one after another, or else one
-/// that started first could rule out the node that was cleared for the next.
+/// A spread or an affinity depends on where the earlier pods are. So peers preempt one after
+/// another, or else one that started first could rule out the node that was cleared for the next.
 fn awaits_peer(overlay: &Overlay, preemptor: &Candidate) -> bool {
     let is_peer = |tag: &Tag| {
         let mut others = overlay
@@ -83,7 +87,8 @@ fn plan(
     trial: &mut Trial,
 ) -> Option<PreemptionPlan> {
     let pod_sets = &preemptor.class.pod_sets;
-    // Stated ceilings come first: whoever goes for them also frees a node, which may be all that is needed.
+    // Stated ceilings come first: whoever goes for them also frees a node, which may be all that is
+    // needed.
     trial.make_headroom(true)?;
     let mut placement = Placement::new();
     // Under `Ignore` a pod never waits for a node, so only ceilings call for evictions.

@@ -1,5 +1,5 @@
-//! Whose room a preemptor has a right to: a borrower's in another queue, or in its own queue that of a lower priority
-//! or of a user who holds more than their share.
+//! Whose room a preemptor has a right to: a borrower's in another queue, or in its own queue that
+//! of a lower priority or of a user who holds more than their share.
 
 use super::units::Unit;
 use crate::{
@@ -97,7 +97,8 @@ impl<'a> Rights<'a> {
             && their_branch.all(|queue| self.stays_guaranteed(*queue, &charge, lacking))
     }
 
-    /// Whether the queue would still have its guarantee, of some lacking resource, without `charge`.
+    /// Whether the queue would still have its guarantee, of some lacking resource, without
+    /// `charge`.
     fn stays_guaranteed(&self, queue: QueueId, charge: &Amounts, lacking: &[Resource]) -> bool {
         let usage = self.state.usages().of(queue, self.preemptor.partition);
         let evicted = self.evicted_under.get(&queue).unwrap_or(Amounts::NONE);
@@ -108,8 +109,8 @@ impl<'a> Rights<'a> {
         })
     }
 
-    /// Neither ground can undo the other: priority counts only for a user within their minimum, or against themselves,
-    /// and a user is never pushed below their minimum or below the preemptor.
+    /// Neither ground can undo the other: priority counts only for a user within their minimum, or
+    /// against themselves, and a user is never pushed below their minimum or below the preemptor.
     fn allow_within_queue(&self, user: &Name, charge: &Amounts, priority: Option<i32>) -> bool {
         let Candidate {
             queue, partition, ..

@@ -21,7 +21,8 @@ use crate::{
     time::Time,
 };
 
-/// How many nodes to rank by how nearly they have room, and how many workable ones to compare for each pod.
+/// How many nodes to rank by how nearly they have room, and how many workable ones to compare for
+/// each pod.
 const NODES_RANKED: usize = 256;
 const NODES_COMPARED: usize = 64;
 
@@ -97,13 +98,11 @@ impl<'a> Trial<'a> {
 
     /// The cluster once the victims are gone.
     pub fn overlay(&self) -> Overlay<'_> {
-        Overlay {
-            gone: Some(&self.gone),
-            ..self.circumstances.overlay.clone()
-        }
+        self.circumstances.overlay.without(&self.gone)
     }
 
-    /// Takes units until the preemptor is within every limit, or only within those that are `stated`.
+    /// Takes units until the preemptor is within every limit, or only within those that are
+    /// `stated`.
     pub fn make_headroom(&mut self, stated: bool) -> Option<()> {
         let state = self.state;
         for &queue in &state.usages()[self.preemptor.queue].ancestors {
@@ -154,7 +153,8 @@ impl<'a> Trial<'a> {
         });
     }
 
-    /// In a large cluster, each preemptor looks first at the most promising of a different few nodes.
+    /// In a large cluster, each preemptor looks first at the most promising of a different few
+    /// nodes.
     fn rank_nodes(&mut self, shape: &Shape) -> Vec<NodeId> {
         let state = self.state;
         let placer = Placer::now(state, self.circumstances.overlay, self.preemptor.partition);
@@ -253,7 +253,8 @@ impl<'a> Trial<'a> {
     }
 
     fn may_take(&self, unit: &Unit, lack: &Lack) -> bool {
-        // Where only a clash is in the way, the victim's queue is judged by all that the preemptor asks for.
+        // Where only a clash is in the way, the victim's queue is judged by all that the preemptor
+        // asks for.
         let all_asked: Vec<_>;
         let mut lacking = &lack.resources;
         if lacking.is_empty() {
@@ -282,7 +283,8 @@ impl<'a> Trial<'a> {
         lack.is_empty()
     }
 
-    /// Puts back, dearest first, each unit from `from` on without which the trial is still `enough`.
+    /// Puts back, dearest first, each unit from `from` on without which the trial is still
+    /// `enough`.
     fn reprieve(&mut self, from: usize, enough: impl Fn(&Self, &Unit) -> bool) {
         let mut units = self.taken.split_off(from);
         units.sort_by_key(|unit| Reverse(unit.cost));
@@ -365,7 +367,8 @@ impl Chooser for Trial<'_> {
             _ => self.rank_nodes(choice.shape),
         };
         let mut options: Vec<(Cost, NodeId, Vec<Unit>)> = Vec::new();
-        // A node that cannot be cleared for this pod cannot be for a later one, so it leaves the list.
+        // A node that cannot be cleared for this pod cannot be for a later one, so it leaves the
+        // list.
         nodes.retain(|&node| {
             let last = options.last();
             let is_free = last.is_some_and(|(cost, ..)| *cost == Cost::default());

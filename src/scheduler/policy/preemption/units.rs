@@ -9,7 +9,8 @@ use crate::{
     time::Time,
 };
 
-/// One pod or slot, a whole gang, a driver with its application, or the slots without which an ask is too small.
+/// One pod or slot, a whole gang, a driver with its application, or the slots without which an ask
+/// is too small.
 #[derive(Clone)]
 pub(super) struct Unit {
     /// The one for whose room it is taken comes first.

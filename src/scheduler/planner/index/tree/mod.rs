@@ -1,5 +1,5 @@
-//! The active and the inadmissible classes at each queue. The walk from root meets only classes that are active at
-//! every level, so a backlog that cannot start costs nothing.
+//! The active and the inadmissible classes at each queue. The walk from root meets only classes
+//! that are active at every level, so a backlog that cannot start costs nothing.
 
 mod walks;
 
@@ -30,7 +30,8 @@ use crate::{
 
 slotmap::new_key_type! { pub struct ClassId; }
 
-/// A class's backfill candidates are apart from its other lines, so that blocking the first does not hide the second.
+/// A class's backfill candidates are apart from its other lines, so that blocking the first does
+/// not hide the second.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct ClassKey {
     pub class: ClassId,
@@ -58,7 +59,8 @@ struct Level {
     offered: Map<ClassKey, usize>,
     active: BTreeSet<ClassKey>,
     inadmissible: InadmissibleClasses,
-    /// The children with an active class. One that has a guarantee is here twice, the second time for other demand.
+    /// The children with an active class. One that has a guarantee is here twice, the second time
+    /// for other demand.
     children: BTreeMap<Need, QueueId>,
     /// This queue's keys among its parent's children.
     needs: SmallVec<[Need; 2]>,
@@ -162,8 +164,8 @@ impl Tree {
         siblings.extend(needs.into_iter().map(|need| (need, queue)));
     }
 
-    /// Whether a guarantee of the queue has moved by a percent or more since this last said so. One node more or less
-    /// in a large cluster is not worth a pass over every user.
+    /// Whether a guarantee of the queue has moved by a percent or more since this last said so. One
+    /// node more or less in a large cluster is not worth a pass over every user.
     pub fn take_drift(&mut self, state: &State, queue: QueueId) -> bool {
         let mut drifted = false;
         for (partition, usage) in state.usages()[queue].partitions.iter().enumerate() {

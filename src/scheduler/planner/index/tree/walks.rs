@@ -14,7 +14,8 @@ use crate::{
     },
 };
 
-/// One step of a walk: what is active there, and the guarantee that a class must have a part in, if any.
+/// One step of a walk: what is active there, and the guarantee that a class must have a part in, if
+/// any.
 #[derive(Clone, Copy)]
 struct Step<'a> {
     active: &'a BTreeSet<ClassKey>,
@@ -45,7 +46,8 @@ impl Tree {
         self.descend(state, queue, partition, &BTreeSet::from([class]))
     }
 
-    /// The class of the first line, in fair order, that is active below root and that `wanted` picks.
+    /// The class of the first line, in fair order, that is active below root and that `wanted`
+    /// picks.
     pub fn search(
         &self,
         state: &State,

@@ -1,5 +1,7 @@
 //! The CapacityScheduler's settings.
 
+mod amounts;
+
 use std::collections::BTreeSet;
 
 use super::{
@@ -7,14 +9,11 @@ use super::{
     draft::{Draft, ROOT},
     mappings,
     properties::{Properties, Property},
-    resource_types::{Gigabyte, Types},
+    resource_types::Types,
     values::{self, scalar},
 };
 use crate::{
-    api::{
-        Quantities,
-        queue::{Access, Apps, AutoCreate, Capacities, Partition, Settings, State, Users},
-    },
+    api::queue::{Access, Apps, AutoCreate, Partition, Settings, State, Users},
     queues::{Ordering, Reclaim},
 };
 
@@ -28,7 +27,8 @@ struct Reader<'a> {
     labels: BTreeSet<String>,
 }
 
-/// Where a queue's keys are: under its path or, for a template, under the first of several prefixes that has each.
+/// Where a queue's keys are: under its path or, for a template, under the first of several prefixes
+/// that has each.
 struct Keys<'a> {
     properties: &'a Properties,
     prefixes: Vec<String>,
@@ -189,7 +189,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// All that a queue and a template can both say. `unstated` is the capacity of one that gives none.
+    /// All that a queue and a template can both say. `unstated` is the capacity of one that gives
+    /// none.
     fn settings(
         &mut self,
         keys: &Keys<'a>,
@@ -205,7 +206,8 @@ impl<'a> Reader<'a> {
         for label in self.labels.clone() {
             let prefix = format!("accessible-node-labels.{label}.");
             let stated = keys.get(&format!("{prefix}capacity"));
-            // A parent that lists a partition opens it to all below, so one with nothing there is left to pass it down.
+            // A parent that lists a partition opens it to all below, so one with nothing there is
+            // left to pass it down.
             let limited = keys.get(&format!("{prefix}maximum-capacity")).is_some();
             if labels.contains(&label) && (is_leaf || stated.is_some() || limited) {
                 let capacities = self.capacities(keys, &prefix, "0%")?;
@@ -239,11 +241,13 @@ impl<'a> Reader<'a> {
         if let Some(disabled) = keys.flag("disable_preemption")? {
             settings.preemption.get_or_insert_default().preemptible = Some(!disabled);
         }
-        let (mut users, mut apps) = (Users::default(), Apps::default());
-        apps.max_running = keys
-            .whole("max-parallel-apps")?
-            .or(self.keys("").whole("max-parallel-apps")?)
-            .and_then(values::limit);
+        let mut users = Users::default();
+        let own = keys.whole("max-parallel-apps")?;
+        let max_running = own.or(self.keys("").whole("max-parallel-apps")?);
+        let mut apps = Apps {
+            max_running: max_running.and_then(values::limit),
+            ..Apps::default()
+        };
         apps.max_lifetime = keys
             .whole("maximum-application-lifetime")?
             .filter(|seconds| *seconds >= 0)
@@ -267,7 +271,8 @@ impl<'a> Reader<'a> {
         Ok(settings)
     }
 
-    /// These are the leaf's own or the scheduler's, never a parent's, so each leaf gets them written out.
+    /// These are the leaf's own or the scheduler's, never a parent's, so each leaf gets them
+    /// written out.
     fn leaf_limits(
         &mut self,
         keys: &Keys<'a>,
@@ -280,7 +285,8 @@ impl<'a> Reader<'a> {
         users.minimum_percent = either("minimum-user-limit-percent")?
             .filter(|percent| *percent < 100.0)
             .map(|percent| scalar(percent, ""));
-        // A flexibly created queue has no factor by default; any other has 1, which holds a user to the guarantee.
+        // A flexibly created queue has no factor by default; any other has 1, which holds a user to
+        // the guarantee.
         let flexible = unstated.ends_with('w');
         let factor = if flexible {
             keys.number("user-limit-factor")?
@@ -316,115 +322,6 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn capacities(
-        &mut self,
-        keys: &Keys<'a>,
-        prefix: &str,
-        unstated: &str,
-    ) -> Result<Capacities, Error> {
-        let every = |share| Quantities::from([("default".to_owned(), share)]);
-        let capacity = match keys.get(&format!("{prefix}capacity")) {
-            None => every((&unstated).into()),
-            Some(vector) if vector.text().starts_with('[') => {
-                let mut shares =
-                    self.types
-                        .vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
-                // YARN guarantees none of a type that is left out. Others, which YARN never had, are shared equally.
-                let known = self
-                    .types
-                    .custom()
-                    .chain(["cpu", "memory"])
-                    .filter(|name| !shares.contains_key(*name))
-                    .map(String::from)
-                    .collect::<Vec<_>>();
-                shares.extend(known.into_iter().map(|name| (name, (&"0").into())));
-                shares
-            }
-            Some(share) => every(match share.text().strip_suffix('w') {
-                Some(weight) => scalar(
-                    values::number(weight).map_err(|problem| share.invalid(problem))?,
-                    "w",
-                ),
-                None => scalar(percent(share)?.unwrap_or(0.0), "%"),
-            }),
-        };
-        let max_capacity = match keys.get(&format!("{prefix}maximum-capacity")) {
-            Some(vector) if vector.text().starts_with('[') => {
-                let mut ceilings =
-                    self.types
-                        .vector(vector.text(), Gigabyte::Decimal, vector, self.notes)?;
-                // In a vector, a ceiling of no memory or no cores stands for the parent's.
-                let legacy = self.keys("").flag("legacy-queue-mode.enabled")? != Some(false);
-                ceilings.retain(|name, ceiling| {
-                    ceiling.0.trim_end_matches('%') != "0" || (legacy && name.contains('/'))
-                });
-                self.note_omissions(vector, &ceilings);
-                ceilings
-            }
-            Some(share) => percent(share)?
-                .filter(|percent| *percent < 100.0)
-                .map(|percent| every(scalar(percent, "%")))
-                .unwrap_or_default(),
-            None => Quantities::new(),
-        };
-        Ok(Capacities {
-            capacity,
-            max_capacity,
-        })
-    }
-
-    fn max_allocation(&mut self, keys: &Keys<'a>) -> Result<Quantities, Error> {
-        let older = [
-            ("maximum-allocation-mb", "memory-mb"),
-            ("maximum-allocation-vcores", "vcores"),
-        ];
-        let older = older.into_iter().filter_map(|(key, name)| {
-            Some((keys.get(key).filter(|most| most.text() != "-1")?, name))
-        });
-        let Some(vector) = keys.get("maximum-allocation") else {
-            let each = older.map(|(most, name)| {
-                self.types.vector(
-                    &format!("{name}={}", most.text()),
-                    Gigabyte::Binary,
-                    most,
-                    self.notes,
-                )
-            });
-            return Ok(each
-                .collect::<Result<Vec<_>, _>>()?
-                .into_iter()
-                .flatten()
-                .collect());
-        };
-        older.for_each(|(ignored, _)| {
-            self.notes.add(
-                NoteKind::Dropped,
-                ignored,
-                "YARN ignored it too, since maximum-allocation is set",
-            );
-        });
-        let most = self
-            .types
-            .vector(vector.text(), Gigabyte::Binary, vector, self.notes)?;
-        self.note_omissions(vector, &most);
-        Ok(most)
-    }
-
-    fn note_omissions(&mut self, setting: &Property, limits: &Quantities) {
-        let omitted: Vec<_> = self
-            .types
-            .custom()
-            .filter(|name| !limits.contains_key(*name))
-            .collect();
-        if !omitted.is_empty() {
-            let text = format!(
-                "it leaves out {}, which YARN read as a limit of 0; here that limit is inherited. Write 0 to ban it",
-                omitted.join(", ")
-            );
-            self.notes.add(NoteKind::Warning, setting, text);
-        }
-    }
-
     fn access(&mut self, list: Option<&Property>) -> Option<Access> {
         let (access, doubt) = values::access(&list?.value);
         doubt
@@ -440,10 +337,8 @@ impl<'a> Reader<'a> {
         labels: &BTreeSet<String>,
     ) -> Result<Option<AutoCreate>, Error> {
         let keys = self.keys(path);
-        let (flexible, legacy) = (
-            keys.flag("auto-queue-creation-v2.enabled")? == Some(true),
-            keys.flag("auto-create-child-queue.enabled")? == Some(true),
-        );
+        let flexible = keys.flag("auto-queue-creation-v2.enabled")? == Some(true);
+        let legacy = keys.flag("auto-create-child-queue.enabled")? == Some(true);
         let (feature, templates, unstated) = match (flexible, legacy) {
             (true, _) => (
                 "auto-queue-creation-v2",
@@ -496,7 +391,8 @@ impl<'a> Reader<'a> {
     }
 
     fn globals(&mut self, draft: &mut Draft) -> Result<(), Error> {
-        let (keys, root) = (self.keys(""), &mut draft.queues[ROOT].spec.settings);
+        let keys = self.keys("");
+        let root = &mut draft.queues[ROOT].spec.settings;
         if let Some(most) = keys.whole("maximum-applications")?.and_then(values::limit) {
             root.apps.get_or_insert_default().max_total = Some(most);
         }

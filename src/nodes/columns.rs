@@ -9,6 +9,7 @@ use crate::resources::{Amounts, Resource};
 static EMPTY: Column = Column {
     blocks: Vec::new(),
     largest: Vec::new(),
+    total: 0,
 };
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct Column {
     blocks: Vec<[u64; 64]>,
     /// The largest amount in each block: a search skips blocks that are too small.
     largest: Vec<u64>,
+    total: u128,
 }
 
 impl Columns {
@@ -112,6 +114,11 @@ impl Column {
         block.map_or(0, |block| block[node % 64])
     }
 
+    /// Whether all nodes together have so much, usable or not.
+    pub fn adds_up_to(&self, amount: u64) -> bool {
+        self.total >= amount.into()
+    }
+
     fn largest_in(&self, block: usize) -> u64 {
         self.largest.get(block).copied().unwrap_or(0)
     }
@@ -136,6 +143,7 @@ impl Column {
             self.largest.resize(block + 1, 0);
         }
         let before = std::mem::replace(&mut self.blocks[block][node % 64], amount);
+        self.total = self.total + u128::from(amount) - u128::from(before);
         let largest = &mut self.largest[block];
         if amount >= *largest {
             *largest = amount;

@@ -119,6 +119,7 @@ impl Planner {
     fn reservation_ended(&mut self, state: &State, ended: &Reservation) {
         let partition = ended.owner.partition;
         for &queue in &ended.queues {
+            self.index.wake_class_of(state, queue, &ended.owner);
             self.index
                 .wake(state, queue, partition, &Wake::ReservationEnds);
             if ended.is_preemption() {

@@ -148,6 +148,12 @@ impl<'a> Overlay<'a> {
         binding.filter(|reservation| reservation.is_preemption())
     }
 
+    /// The binding reservations that give way to the candidate's own on no node.
+    pub fn seniors(&self) -> impl Iterator<Item = &Reservation> {
+        let binding = self.binding.iter().copied();
+        binding.filter(|other| !self.precedes(other))
+    }
+
     /// What a queue is charged.
     pub fn used(
         &self,
@@ -164,9 +170,7 @@ impl<'a> Overlay<'a> {
 
     /// What is set aside under a queue's ceiling.
     pub fn reserved_under(&self, queue: QueueId, resource: &Resource) -> u64 {
-        let binding = self.binding.iter();
-        let counted =
-            binding.filter(|other| other.queues.contains(&queue) && !self.precedes(other));
+        let counted = self.seniors().filter(|other| other.queues.contains(&queue));
         let charges = counted.map(|other| other.owner.class.charge.get(resource));
         charges.fold(0, u64::saturating_add)
     }

@@ -230,6 +230,14 @@ impl PendingIndex {
         self.lines.tree.wake(state, queue, partition, condition);
     }
 
+    /// An inadmissible class has the turn of the workload that was tried, which is out of date once
+    /// that one has left.
+    pub fn wake_class_of(&mut self, state: &State, queue: QueueId, left: &Candidate) {
+        self.lines
+            .tree
+            .wake_class(state, queue, left.partition, &left.class);
+    }
+
     /// Wakes the classes that lack nodes, in every partition.
     pub fn wake_everywhere(&mut self, state: &State, condition: &Wake) {
         for partition in 0..state.nodes().partitions.len() {
@@ -350,6 +358,11 @@ impl PendingIndex {
             turn: (!by_reservation).then_some(candidate.turn),
             since: self.vacancies.clock(),
         };
+        // The owner may take the room when it starts. The class must then be tried again all the
+        // same, to get a turn at a reservation of its own.
+        if by_reservation {
+            inadmissible.wakes.push(Wake::ReservationEnds);
+        }
         let queue = match block {
             Block::UserApps { .. } | Block::UserCap { .. } => {
                 return self.lines.park(state, line, candidate.partition);
@@ -368,9 +381,6 @@ impl PendingIndex {
                     amount: candidate.class.charge.get(&exceeded.resource),
                     resource: exceeded.resource.clone(),
                 });
-                if by_reservation {
-                    inadmissible.wakes.push(Wake::ReservationEnds);
-                }
                 exceeded.queue
             }
             Block::Nodes(misfit) => {

@@ -50,7 +50,7 @@ impl Vacancies {
     /// Wakes what fits on the node now or, if that is much, leaves it to [`Self::fill`].
     pub fn room_freed(&mut self, state: &State, tree: &mut Tree, node: NodeId) {
         self.clock += 1;
-        if !self.vacancy(node, self.clock, None).wake(state, tree, FEW) {
+        if !self.vacancy(node, self.clock, None).wake(state, tree) {
             self.nodes.insert(node, self.clock);
         }
     }
@@ -60,14 +60,23 @@ impl Vacancies {
     pub fn offer_reserved_room(&self, state: &State, reservations: &Reservations, tree: &mut Tree) {
         let all = reservations.entries().map(|entry| &entry.reservation);
         let against_starvation = all.filter(|each| !each.is_preemption());
-        let nodes = against_starvation.flat_map(|each| each.nodes().iter());
-        let has_room = |node: &NodeId| {
-            let vacancy = self.vacancy(*node, u64::MAX, None);
-            vacancy.fitting(state, tree).next().is_some()
-        };
-        for node in Vec::from_iter(nodes.filter(has_room).take(FEW)) {
-            self.vacancy(node, u64::MAX, None)
-                .wake(state, tree, usize::MAX);
+        let mut offers = 0;
+        for node in against_starvation.flat_map(|each| each.nodes().iter()) {
+            // Backfill candidates are known to have no such right.
+            let vacancy = self.vacancy(node, u64::MAX, None);
+            let classes: Vec<_> = vacancy
+                .fitting(state, tree, |class| !class.backfill)
+                .collect();
+            offers += usize::from(!classes.is_empty());
+            tree.activate(
+                state,
+                state.usages().root(),
+                state.nodes()[node].partition,
+                classes,
+            );
+            if offers == FEW {
+                return;
+            }
         }
     }
 
@@ -76,7 +85,7 @@ impl Vacancies {
     pub fn fill(&mut self, state: &State, reservations: &Reservations, tree: &mut Tree) {
         while let Some((&node, &freed)) = self.nodes.first_key_value() {
             let vacancy = self.vacancy(node, freed, Some(reservations));
-            if vacancy.wake(state, tree, FEW) {
+            if vacancy.wake(state, tree) {
                 self.nodes.remove(&node);
                 continue;
             }
@@ -113,12 +122,11 @@ impl Vacancies {
 }
 
 impl Vacancy<'_> {
-    /// Wakes the classes that could fill it, unless there are more than `most`. Returns whether it
+    /// Wakes the classes that could fill it, unless there are more than a few. Returns whether it
     /// did.
-    fn wake(&self, state: &State, tree: &mut Tree, most: usize) -> bool {
-        let one_too_many = most.saturating_add(1);
-        let fitting: Vec<_> = self.fitting(state, tree).take(one_too_many).collect();
-        if fitting.len() > most {
+    fn wake(&self, state: &State, tree: &mut Tree) -> bool {
+        let fitting: Vec<_> = self.fitting(state, tree, |_| true).take(FEW + 1).collect();
+        if fitting.len() > FEW {
             return false;
         }
         if let Some(partition) = state.nodes().partition_of(self.node) {
@@ -127,7 +135,13 @@ impl Vacancy<'_> {
         true
     }
 
-    fn fitting(&self, state: &State, tree: &Tree) -> impl Iterator<Item = ClassKey> {
+    /// The classes, of those that are `wanted`, that could fill it.
+    fn fitting(
+        &self,
+        state: &State,
+        tree: &Tree,
+        wanted: fn(&ClassKey) -> bool,
+    ) -> impl Iterator<Item = ClassKey> {
         let root = state.usages().root();
         let is_usable = state.nodes().usable.contains(self.node);
         let partition = is_usable.then(|| state.nodes()[self.node].partition);
@@ -135,7 +149,7 @@ impl Vacancy<'_> {
             let room = move |resource: &Resource| self.room(state, resource);
             let blocked = tree.inadmissible(root, partition);
             let within = blocked.lacking_within(Shortage::NodeRoom, room);
-            within.filter(move |class| {
+            within.filter(wanted).filter(move |class| {
                 let inadmissible = blocked.get(*class);
                 inadmissible.is_some_and(|each| self.suits(state, tree, *class, each))
             })

@@ -1,6 +1,6 @@
 //! Choosing nodes to reserve: those that should be the first to have room as their pods end.
 
-use std::time::Duration;
+use std::{borrow::Cow, cmp::Reverse, collections::BinaryHeap, time::Duration};
 
 use super::{Choice, Chooser, Horizon, Misfit, Placement, Placer, clashes_on};
 use crate::{
@@ -70,6 +70,21 @@ pub fn shortfall(state: &State, request: &Amounts, node: NodeId) -> Ratio {
     missing.max().unwrap_or(Ratio::ZERO)
 }
 
+impl Clearing<'_> {
+    /// Of those that could hold one more pod, the few that lack least for it.
+    fn nearest(&self, nodes: impl Iterator<Item = NodeId>, choice: &Choice) -> Vec<NodeId> {
+        let state = self.placer.state;
+        let lacking = nodes.enumerate().map(|(place, node)| {
+            let shortfall = shortfall(state, &wanted_on(node, choice), node);
+            Reverse((shortfall, place, node))
+        });
+        let mut heap: BinaryHeap<_> = lacking.collect();
+        let least_first = std::iter::from_fn(|| heap.pop()).map(|Reverse((.., node))| node);
+        let able = least_first.filter(|node| could_hold(self.placer, *node, choice));
+        able.take(2 * choice.wanted + NODES_TIMED).collect()
+    }
+}
+
 impl Chooser for Clearing<'_> {
     /// Takes one pod to a node, where little has to clear. The placer comes back for those that are
     /// left.
@@ -80,14 +95,16 @@ impl Chooser for Clearing<'_> {
         let large_enough = state.nodes().size.all_holding(request, &allowed);
         let from_near = large_enough.iter().skip_while(|node| *node < self.near);
         let before_near = large_enough.iter().take_while(|node| *node < self.near);
-        let in_rotation = from_near.chain(before_near);
-        let able = in_rotation.filter(|node| could_hold(self.placer, *node, choice));
-        let mut nodes: Vec<_> = able.take(2 * choice.wanted + NODES_COMPARED).collect();
+        let mut in_rotation = from_near.chain(before_near).peekable();
 
-        let wanted_on = |node: NodeId| request.plus(choice.taken_on(node));
-        nodes.sort_by_cached_key(|node| shortfall(state, &wanted_on(*node), *node));
-        nodes.truncate(2 * choice.wanted + NODES_TIMED);
-        nodes.sort_by_cached_key(|node| time_to_clear(state, &wanted_on(*node), *node));
+        let mut nodes = Vec::new();
+        while nodes.is_empty() && in_rotation.peek().is_some() {
+            let compared = in_rotation
+                .by_ref()
+                .take(2 * choice.wanted + NODES_COMPARED);
+            nodes = self.nearest(compared, choice);
+        }
+        nodes.sort_by_cached_key(|node| time_to_clear(state, &wanted_on(*node, choice), *node));
         let chosen = nodes.into_iter().take(choice.wanted);
         placement.extend(chosen.map(|node| choice.assign(node, 1)));
     }
@@ -100,6 +117,16 @@ impl Chooser for AnyThatClears<'_> {
         let large_enough = sizes.holding(&choice.shape.request, choice.allowed);
         let able = large_enough.filter(|node| could_hold(placer, *node, choice));
         placement.extend(able.take(choice.wanted).map(|node| choice.assign(node, 1)));
+    }
+}
+
+/// One more pod, together with those of its workload that the node has been chosen for.
+fn wanted_on<'a>(node: NodeId, choice: &'a Choice) -> Cow<'a, Amounts> {
+    let taken = choice.taken_on(node);
+    if taken.is_empty() {
+        Cow::Borrowed(&choice.shape.request)
+    } else {
+        Cow::Owned(choice.shape.request.plus(taken))
     }
 }
 

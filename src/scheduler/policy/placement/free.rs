@@ -43,6 +43,10 @@ pub fn in_free_room(
 ) -> Result<Placement, Misfit> {
     let placer = Placer::now(state, overlay, candidate.partition);
     let pod_sets = &candidate.class.pod_sets;
+    if let Some(pod_set) = pod_sets.iter().position(|set| placer.is_short_of_room(set)) {
+        let obstacle = None;
+        return Err(Misfit { pod_set, obstacle });
+    }
     if let Some(own) = overlay.own.filter(|own| !own.placement().is_empty())
         && let Ok(placement) = as_planned(&placer, pod_sets, own.placement())
     {
@@ -104,6 +108,32 @@ impl<'a> Placer<'a> {
             partition,
             horizon: Horizon::Now,
         }
+    }
+
+    /// Whether many pods ask for more than is free on all nodes together. That is far quicker to
+    /// see than to place most of them.
+    fn is_short_of_room(&self, set: &PodSet) -> bool {
+        if set.count == 1 || self.overlay.gone.is_some() {
+            return false;
+        }
+        let nodes = self.state.nodes();
+        let resource = set.shape.request.packing_resource();
+        let wanted = set
+            .shape
+            .request
+            .get(resource)
+            .saturating_mul(set.count as u64);
+        let room = nodes.room.of(resource);
+        // Reservations may overlap, so only the one that holds most of the free room is sure to
+        // count.
+        let reserved = self.overlay.seniors().map(|other| {
+            let held = other
+                .parts()
+                .map(|(node, part)| part.get(resource).min(room.get(node)));
+            held.fold(0, u64::saturating_add)
+        });
+        let needed = wanted.saturating_add(reserved.max().unwrap_or(0));
+        !room.adds_up_to(needed)
     }
 
     /// How many more pods of this `request` the node holds.

@@ -243,6 +243,19 @@ impl Tree {
         self.activate(state, queue, partition, classes);
     }
 
+    pub fn wake_class(
+        &mut self,
+        state: &State,
+        queue: QueueId,
+        partition: PartitionId,
+        class: &Class,
+    ) {
+        if let Some(&class) = self.class_ids.get(&(class.pod_sets.clone(), class.traits)) {
+            let keys = [false, true].map(|backfill| ClassKey { class, backfill });
+            self.activate(state, queue, partition, keys.into());
+        }
+    }
+
     pub fn wake_all(&mut self, state: &State, queue: QueueId, partition: PartitionId) {
         let classes = self.inadmissible(queue, partition).all().collect();
         self.activate(state, queue, partition, classes);

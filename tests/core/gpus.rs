@@ -1,6 +1,9 @@
 //! Gangs, reservations, preemption and pools.
 
-use yarnq::scheduler::{Cause, PodUid, Stage};
+use yarnq::{
+    nodes::HOSTNAME,
+    scheduler::{Cause, PodUid, Stage},
+};
 
 use crate::{fixtures::*, simulation::*};
 
@@ -11,7 +14,7 @@ const RECLAIM: (&str, &str) = (
 const BORROWER: (&str, &str) = ("root.borrower", "capacity: {default: 0%}");
 
 #[test]
-fn a_large_pod_gets_room_kept_while_pods_that_do_not_need_it_run_past() {
+fn a_large_pod_gets_a_reservation_while_pods_that_do_not_need_it_run_past() {
     for ceiling in ["", "maxCapacity: {gpu: 8}"] {
         let mut simulation = Simulation::new(0, nodes(2, "cpu=64 gpu=8"), &[("root.a", ceiling)]);
         for seconds in 1..=16 {
@@ -30,7 +33,7 @@ fn a_large_pod_gets_room_kept_while_pods_that_do_not_need_it_run_past() {
 }
 
 #[test]
-fn kept_room_moves_off_a_node_that_never_clears() {
+fn a_reservation_moves_off_a_node_that_never_clears() {
     let mut simulation = Simulation::new(
         0,
         [labelled(node("a", "gpu=4"), "is", "a"), node("b", "gpu=4")],
@@ -49,8 +52,59 @@ fn kept_room_moves_off_a_node_that_never_clears() {
     assert!(simulation.is_bound(large));
 }
 
+/// Fills the node with pods of one GPU that end after these times.
+fn fill(simulation: &mut Simulation, node: &str, seconds: impl IntoIterator<Item = u64>) {
+    for seconds in seconds {
+        simulation.submit(&job("root", "gpu=1").on(HOSTNAME, node).lasting(seconds));
+    }
+    simulation.run(1);
+}
+
 #[test]
-fn kept_room_yields_only_to_demand_within_a_guarantee() {
+fn a_pod_that_a_reservation_held_up_gets_the_next_one() {
+    let mut simulation = Simulation::new(0, [node("a", "gpu=8"), node("b", "gpu=4")], &[]);
+    fill(&mut simulation, "a", 5..13);
+    fill(&mut simulation, "b", [30, 35, 40, 45]);
+    let first = simulation.submit(&job("root", "gpu=8"));
+    let second = simulation.submit(&job("root", "gpu=4"));
+    simulation.submit_many(200, &job("root", "gpu=1").lasting(37));
+    simulation.run(50);
+    assert!(simulation.are_bound(&[first, second]));
+}
+
+#[test]
+fn a_pod_does_not_inherit_the_turn_of_an_older_one_of_its_size() {
+    let mut simulation = Simulation::new(0, nodes(2, "gpu=8"), &[]);
+    fill(&mut simulation, "n0", 5..13);
+    fill(&mut simulation, "n1", 30..38);
+    let large = ["gpu=8", "gpu=6", "gpu=8"].map(|size| simulation.submit(&job("root", size)));
+    simulation.submit_many(200, &job("root", "gpu=1").lasting(37));
+    simulation.run(45);
+    assert_eq!(
+        large.map(|pod| simulation.is_bound(pod)),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_gang_takes_other_nodes_that_clear_only_once_some_of_its_own_stand_idle() {
+    for (seconds_on_own_node, passer_starts) in [(100, true), (10, false)] {
+        let mut simulation = Simulation::new(0, nodes(4, "gpu=2"), &[]);
+        // The nodes that have one pod left are the ones to be reserved.
+        fill(&mut simulation, "n3", [20, 20]);
+        fill(&mut simulation, "n2", [100, 100]);
+        fill(&mut simulation, "n1", [100]);
+        fill(&mut simulation, "n0", [seconds_on_own_node]);
+        simulation.submit_many(3, &job("root", "gpu=2").gang("g", 3));
+        simulation.submit(&job("root", "gpu=1").on(HOSTNAME, "n1"));
+        let passer = simulation.submit(&job("root", "gpu=2"));
+        simulation.run(30);
+        assert_eq!(simulation.is_bound(passer), passer_starts);
+    }
+}
+
+#[test]
+fn a_reservation_yields_only_to_demand_within_a_guarantee() {
     let mut simulation = Simulation::new(
         0,
         nodes(1, "gpu=8"),

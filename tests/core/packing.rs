@@ -1,7 +1,7 @@
 //! Which node is planned for a pod, and how kube-scheduler is told.
 
 use yarnq::{
-    nodes::{NodeSpec, Requirement, Term},
+    nodes::{HOSTNAME, NodeSpec, Requirement, Term},
     scheduler::{Cause, Preference, Role},
 };
 
@@ -26,6 +26,19 @@ fn small_pods_share_nodes_so_that_a_large_one_finds_a_whole_node() {
     simulation.step();
     assert_eq!(simulation.nodes_of(&small).len(), 3);
     assert!(simulation.is_bound(large));
+}
+
+#[test]
+fn of_equally_full_nodes_the_one_with_the_oldest_queued_pod_is_filled() {
+    let mut simulation = Simulation::new(0, nodes(3, GPU_NODE), &[]);
+    simulation.place_unmanaged(Role::Daemon, "cpu=1", "n0");
+    for node in ["n1", "n0", "n2"] {
+        simulation.run(5);
+        simulation.submit(&job("root", "gpu=1").on(HOSTNAME, node));
+    }
+    let pod = simulation.submit(&job("root", "gpu=1"));
+    simulation.step();
+    assert_eq!(simulation.node_of(pod), "n1");
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::{
     resources::{Ratio, Resource},
     scheduler::{
         policy::{
-            self, Block, Candidate, Decision, Overlay, backfill, headroom,
+            self, Block, Candidate, Decision, Overlay, Reservation, backfill, headroom,
             placement::{self, Placement, Placer},
         },
         state::{QueueId, State},
@@ -29,6 +29,9 @@ const CONTENDERS: usize = 3;
 /// A line that has not moved for this long gets a reservation even if fair order would never reach
 /// it.
 const STARVED_AFTER: Duration = Duration::from_mins(10);
+/// A gang takes other nodes that clear only once one in this many of its own stands idle. Before
+/// that it wastes little, and would hold up all who need a whole node.
+const TRADES_AT_ONE_IN: usize = 8;
 
 /// A workload that is about to start.
 pub(super) struct Passer<'a> {
@@ -117,7 +120,9 @@ fn follow_cleared_nodes(state: &State, reservations: &mut Reservations, owner: &
     let Some(own) = reservations.of(owner).filter(|own| !own.is_preemption()) else {
         return;
     };
-    if own.nodes().len() < 2 {
+    let reserved = own.nodes().len();
+    let idle = reserved - still_full(state, own).len();
+    if reserved < 2 || idle * TRADES_AT_ONE_IN < reserved {
         return;
     }
     let overlay = others_of(state, reservations, owner);
@@ -146,11 +151,7 @@ pub(super) fn review(state: &State, reservations: &mut Reservations) {
         {
             hopeless.push(reservation.owner.clone());
         } else if !reservation.is_preemption() && entry.review_at <= state.now() {
-            let parts = reservation.parts();
-            let full =
-                parts.filter(|(node, part)| placement::shortfall(state, part, *node) > Ratio::ZERO);
-            let full: NodeSet = full.map(|(node, _)| node).collect();
-            stuck.push((reservation.owner.clone(), full));
+            stuck.push((reservation.owner.clone(), still_full(state, reservation)));
         }
     }
     for owner in hopeless {
@@ -164,6 +165,13 @@ pub(super) fn review(state: &State, reservations: &mut Reservations) {
         }
     }
     reservations.make_all_due();
+}
+
+/// The reserved nodes that have yet to clear.
+fn still_full(state: &State, reservation: &Reservation) -> NodeSet {
+    let parts = reservation.parts();
+    let full = parts.filter(|(node, part)| placement::shortfall(state, part, *node) > Ratio::ZERO);
+    full.map(|(node, _)| node).collect()
 }
 
 /// A blocked workload, and the queue and resource in which it might get a reservation.

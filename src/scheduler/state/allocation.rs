@@ -58,10 +58,19 @@ pub struct TagCount {
     pub terminating: usize,
 }
 
+/// An allocation's place on its node: those of queued pods first, and the oldest of them first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Occupant {
+    unmanaged: bool,
+    since: Time,
+    id: AllocationId,
+}
+
 #[derive(Default)]
 pub(super) struct Allocations {
     all: SlotMap<AllocationId, Allocation>,
-    by_node: Vec<Vec<AllocationId>>,
+    /// Each node's allocations, in order.
+    by_node: Vec<Vec<Occupant>>,
     by_tag: Map<Tag, BTreeMap<NodeId, TagCount>>,
     /// Empty slots, by when they go back.
     expiring: BTreeSet<(Time, AllocationId)>,
@@ -90,7 +99,10 @@ impl Allocation {
     }
 
     fn loads_node_like(&self, other: &Allocation) -> bool {
-        self.node == other.node && self.load == other.load && self.request() == other.request()
+        self.node == other.node
+            && self.load == other.load
+            && self.since == other.since
+            && self.request() == other.request()
     }
 
     fn is_tagged_like(&self, other: &Allocation) -> bool {
@@ -119,23 +131,24 @@ impl Allocations {
     }
 
     pub fn on(&self, node: NodeId) -> impl Iterator<Item = (AllocationId, &Allocation)> {
-        let ids = self.by_node.get(node).into_iter().flatten();
-        ids.map(|id| (*id, &self.all[*id]))
+        let occupants = self.by_node.get(node).into_iter().flatten();
+        occupants.map(|each| (each.id, &self.all[each.id]))
     }
 
     pub fn tags(&self) -> &Map<Tag, BTreeMap<NodeId, TagCount>> {
         &self.by_tag
     }
 
-    fn enter_on_node(&mut self, id: AllocationId, node: NodeId, sign: Sign) {
+    fn enter_on_node(&mut self, occupant: Occupant, node: NodeId, sign: Sign) {
         if self.by_node.len() <= node {
             self.by_node.resize_with(node + 1, Vec::new);
         }
         let on_node = &mut self.by_node[node];
+        let place = on_node.partition_point(|other| *other < occupant);
         if sign == Sign::Plus {
-            on_node.push(id);
-        } else if let Some(place) = on_node.iter().position(|other| *other == id) {
-            on_node.swap_remove(place);
+            on_node.insert(place, occupant);
+        } else if on_node.get(place) == Some(&occupant) {
+            on_node.remove(place);
         }
     }
 
@@ -168,6 +181,12 @@ impl State {
     pub fn nodes_tagged(&self, tag: &Tag) -> impl Iterator<Item = (NodeId, TagCount)> {
         let nodes = self.allocations.by_tag.get(tag).into_iter().flatten();
         nodes.map(|(node, count)| (*node, *count))
+    }
+
+    /// When the node's oldest queued pod started.
+    pub fn oldest_on(&self, node: NodeId) -> Option<Time> {
+        let first = self.allocations.by_node.get(node)?.first()?;
+        (!first.unmanaged).then_some(first.since)
     }
 
     /// The empty slot that goes back first, and when.
@@ -293,7 +312,12 @@ impl State {
 
     fn book_node(&mut self, id: AllocationId, allocation: &Allocation, sign: Sign) {
         let Some(node) = allocation.node else { return };
-        self.allocations.enter_on_node(id, node, sign);
+        let occupant = Occupant {
+            unmanaged: !matches!(allocation.load, Load::Bound | Load::Planned),
+            since: allocation.since,
+            id,
+        };
+        self.allocations.enter_on_node(occupant, node, sign);
         let request = allocation.request();
         match sign {
             Sign::Plus => self.nodes.add_load(node, allocation.load, request),

@@ -286,16 +286,18 @@ impl<'a> Free<'a> {
         best
     }
 
-    /// The fullest first, or the emptiest. Most often only the first is wanted, so they are not all
-    /// sorted.
+    /// The fullest first, or the emptiest. Among equals the node with the oldest pod comes first,
+    /// since it is the least likely to empty. Most often only the first is wanted, so they are not
+    /// all sorted.
     fn in_order(
         &self,
         nodes: &NodeSet,
         choice: &Choice,
         request: &Amounts,
     ) -> impl Iterator<Item = NodeId> + use<> {
+        let state = self.placer.state;
         let resource = request.packing_resource();
-        let room = self.placer.state.nodes().room.of(resource);
+        let room = state.nodes().room.of(resource);
         let keyed = nodes.iter().map(|node| {
             let taken = choice.taken_on(node).get(resource);
             let free = room.get(node).saturating_sub(taken);
@@ -304,10 +306,11 @@ impl<'a> Free<'a> {
             } else {
                 free
             };
-            Reverse((key, node))
+            let oldest = state.oldest_on(node).unwrap_or(state.now());
+            Reverse((key, oldest, node))
         });
         let mut heap: BinaryHeap<_> = keyed.collect();
-        std::iter::from_fn(move || heap.pop()).map(|Reverse((_, node))| node)
+        std::iter::from_fn(move || heap.pop()).map(|Reverse((.., node))| node)
     }
 }
 

@@ -52,6 +52,25 @@ fn a_reservation_moves_off_a_node_that_never_clears() {
     assert!(simulation.is_bound(large));
 }
 
+#[test]
+fn a_reservation_finds_nodes_that_clear_among_many_that_lack_less_and_never_do() {
+    for pods in [1, 3] {
+        let mut simulation = Simulation::new(0, nodes(40, "gpu=8"), &[]);
+        simulation.submit_many(35, &job("root", "gpu=5"));
+        simulation.run(1);
+        // Each of the other nodes always has a pod with long to go.
+        for seconds in [700, 1400].repeat(5) {
+            simulation.submit(&job("root", "gpu=4").lasting(seconds));
+        }
+        simulation.run(1);
+        let large = simulation.submit_many(pods, &job("root", "gpu=8").gang("g", pods));
+        simulation.submit(&job("root", "gpu=1").lasting(1));
+        simulation.submit_many(200, &job("root", "gpu=4").lasting(1400));
+        simulation.run(4 * 3600);
+        assert!(simulation.are_bound(&large), "{pods} pods");
+    }
+}
+
 /// Fills the node with pods of one GPU that end after these times.
 fn fill(simulation: &mut Simulation, node: &str, seconds: impl IntoIterator<Item = u64>) {
     for seconds in seconds {

@@ -16,7 +16,7 @@ use crate::{
     resources::{Ratio, Resource},
     scheduler::{
         policy::{
-            self, Block, Candidate, Decision, Overlay, Reservation, backfill, headroom,
+            self, Block, Candidate, Decision, Overlay, backfill, headroom,
             placement::{self, Placement, Placer},
         },
         state::{QueueId, State},
@@ -121,7 +121,10 @@ fn follow_cleared_nodes(state: &State, reservations: &mut Reservations, owner: &
         return;
     };
     let reserved = own.nodes().len();
-    let idle = reserved - still_full(state, own).len();
+    let shortfalls = own
+        .parts()
+        .map(|(node, part)| placement::shortfall(state, part, node));
+    let idle = shortfalls.filter(|short| *short == Ratio::ZERO).count();
     if reserved < 2 || idle * TRADES_AT_ONE_IN < reserved {
         return;
     }
@@ -134,16 +137,19 @@ fn follow_cleared_nodes(state: &State, reservations: &mut Reservations, owner: &
         cleared = cleared.or(&with_room.take(set.count).collect());
     }
     drop(overlay);
-    if !cleared.is_empty() {
-        let among = cleared.or(own.nodes());
-        move_to_clearing(state, reservations, owner, &among, 0);
+    if cleared.is_empty() {
+        return;
+    }
+    let among = cleared.or(own.nodes());
+    if let Some(placement) = to_clear(state, reservations, owner, &among, 0) {
+        reservations.set_placement(owner, placement);
     }
 }
 
 /// Ends the reservations that can no longer be met, and moves those whose nodes do not clear.
 pub(super) fn review(state: &State, reservations: &mut Reservations) {
     let mut hopeless = Vec::new();
-    let mut stuck = Vec::new();
+    let mut overdue = Vec::new();
     for entry in reservations.entries() {
         let reservation = &entry.reservation;
         if is_out_of_reach(state, entry)
@@ -151,27 +157,31 @@ pub(super) fn review(state: &State, reservations: &mut Reservations) {
         {
             hopeless.push(reservation.owner.clone());
         } else if !reservation.is_preemption() && entry.review_at <= state.now() {
-            stuck.push((reservation.owner.clone(), still_full(state, reservation)));
+            overdue.push(reservation.owner.clone());
         }
     }
     for owner in hopeless {
         reservations.end(&owner);
     }
-    for (owner, full) in stuck {
+    for owner in overdue {
         reservations.extend_patience(state, &owner);
-        if let Some(last) = full.iter().last() {
-            let among = state.nodes().usable.clone().without(&full);
-            move_to_clearing(state, reservations, &owner, &among, last + 1);
-        }
+        choose_nodes_afresh(state, reservations, &owner);
     }
     reservations.make_all_due();
 }
 
-/// The reserved nodes that have yet to clear.
-fn still_full(state: &State, reservation: &Reservation) -> NodeSet {
-    let parts = reservation.parts();
-    let full = parts.filter(|(node, part)| placement::shortfall(state, part, *node) > Ratio::ZERO);
-    full.map(|(node, _)| node).collect()
+/// Pods that have run long are expected to run on, so this leaves nodes that never clear.
+fn choose_nodes_afresh(state: &State, reservations: &mut Reservations, owner: &Candidate) {
+    let own = reservations.of(owner);
+    if own.is_none_or(|own| own.nodes().is_empty()) {
+        return;
+    }
+    let overlay = others_of(state, reservations, owner);
+    let pod_sets = &owner.class.pod_sets;
+    if let Ok(placement) = placement::soonest_to_clear(state, &overlay, owner.partition, pod_sets) {
+        drop(overlay);
+        reservations.set_placement(owner, placement);
+    }
 }
 
 /// A blocked workload, and the queue and resource in which it might get a reservation.
@@ -255,18 +265,6 @@ fn reserve(
         _ => return false,
     }
     true
-}
-
-fn move_to_clearing(
-    state: &State,
-    reservations: &mut Reservations,
-    owner: &Candidate,
-    among: &NodeSet,
-    near: NodeId,
-) {
-    if let Some(placement) = to_clear(state, reservations, owner, among, near) {
-        reservations.set_placement(owner, placement);
-    }
 }
 
 fn to_clear(

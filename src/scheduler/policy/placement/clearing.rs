@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, cmp::Reverse, collections::BinaryHeap, time::Duration};
 
-use super::{Choice, Chooser, Horizon, Misfit, Placement, Placer, clashes_on};
+use super::{
+    Choice, Chooser, Horizon, Misfit, Placement, Placer, clashes_on, ever_reachable,
+    largest_request,
+};
 use crate::{
     nodes::{NodeId, NodeSet, PartitionId},
     resources::{Amounts, Ratio},
@@ -23,11 +26,17 @@ struct Clearing<'a> {
     near: NodeId,
 }
 
+/// Takes the nodes in a given order, and one that it has taken again only when it must.
+struct InOrder<'a> {
+    placer: &'a Placer<'a>,
+    order: Vec<NodeId>,
+}
+
 /// Takes the nodes in the order of their slots.
 struct AnyThatClears<'a>(&'a Placer<'a>);
 
-/// A place for the pod sets on some of `among`, once the queued pods there have ended. In a large
-/// cluster only the nodes from `near` onwards are compared.
+/// A place for the pod sets on some of `among`, once the queued pods there have ended. To be quick,
+/// it compares only the nodes that lack least, and in a large cluster those from `near` onwards.
 pub fn to_clear(
     state: &State,
     overlay: &Overlay,
@@ -48,6 +57,26 @@ pub fn to_clear(
         near,
     };
     placer.place(pod_sets, &mut chooser)
+}
+
+/// Like [`to_clear`], but it works out a time for every node. The nodes that lack least may be those
+/// whose pods never end.
+pub fn soonest_to_clear(
+    state: &State,
+    overlay: &Overlay,
+    partition: PartitionId,
+    pod_sets: &[PodSet],
+) -> Result<Placement, Misfit> {
+    let placer = &Placer {
+        state,
+        overlay,
+        partition,
+        horizon: Horizon::AfterClearing,
+    };
+    let largest = largest_request(pod_sets);
+    let mut order = Vec::from_iter(ever_reachable(state, partition, pod_sets).iter());
+    order.sort_by_cached_key(|node| time_to_clear(state, &largest, *node));
+    placer.place(pod_sets, &mut InOrder { placer, order })
 }
 
 /// Whether the pod sets would have a place if all queued pods ended.
@@ -107,6 +136,18 @@ impl Chooser for Clearing<'_> {
         nodes.sort_by_cached_key(|node| time_to_clear(state, &wanted_on(*node, choice), *node));
         let chosen = nodes.into_iter().take(choice.wanted);
         placement.extend(chosen.map(|node| choice.assign(node, 1)));
+    }
+}
+
+impl Chooser for InOrder<'_> {
+    fn choose(&mut self, choice: &Choice, placement: &mut Placement) {
+        let in_order = self.order.iter().copied();
+        let allowed = in_order.filter(|node| choice.allowed.contains(*node));
+        let is_new = |node: &NodeId| choice.taken_on(*node).is_empty();
+        let taken = allowed.clone().filter(|node| !is_new(node));
+        let new_first = allowed.filter(is_new).chain(taken);
+        let able = new_first.filter(|node| could_hold(self.placer, *node, choice));
+        placement.extend(able.take(choice.wanted).map(|node| choice.assign(node, 1)));
     }
 }
 

@@ -12,7 +12,7 @@ mod scarcity;
 
 use std::cmp::Reverse;
 
-pub use clearing::{could_clear, shortfall, to_clear};
+pub use clearing::{could_clear, shortfall, soonest_to_clear, to_clear};
 pub use free::{Free, as_planned, in_free_room, on_empty_nodes};
 pub use neighbours::{Neighbours, clashes_on, rules_of};
 pub use scarcity::scarcest;
@@ -321,6 +321,12 @@ fn may_come_to_match(nodes: &Nodes, term: &Term) -> NodeSet {
     possible
 }
 
+/// The most that one of the pods asks for, in each resource.
+fn largest_request(pod_sets: &[PodSet]) -> Amounts {
+    let requests = pod_sets.iter().map(|set| &set.shape.request);
+    requests.fold(Amounts::default(), |most, request| most.max(request))
+}
+
 /// Pods that follow others come last. Before them come those with the fewest nodes to choose from,
 /// and then the largest, so that easy ones do not take their places.
 fn hardest_first(pod_sets: &[PodSet], reachable: &[NodeSet]) -> SmallVec<[usize; 2]> {
@@ -328,8 +334,7 @@ fn hardest_first(pod_sets: &[PodSet], reachable: &[NodeSet]) -> SmallVec<[usize;
     if pod_sets.len() == 1 {
         return order;
     }
-    let requests = pod_sets.iter().map(|set| &set.shape.request);
-    let largest = requests.fold(Amounts::default(), |most, request| most.max(request));
+    let largest = largest_request(pod_sets);
     order.sort_by_cached_key(|index| {
         let shape = &pod_sets[*index].shape;
         let follows_others = shape.rules.iter().any(|rule| {

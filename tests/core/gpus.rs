@@ -66,7 +66,7 @@ fn a_reservation_finds_nodes_that_clear_among_many_that_lack_less_and_never_do()
         let large = simulation.submit_many(pods, &job("root", "gpu=8").gang("g", pods));
         simulation.submit(&job("root", "gpu=1").lasting(1));
         simulation.submit_many(200, &job("root", "gpu=4").lasting(1400));
-        simulation.run(4 * 3600);
+        simulation.run(6 * 3600);
         assert!(simulation.are_bound(&large), "{pods} pods");
     }
 }

@@ -74,7 +74,9 @@ pub(super) fn first_to_clear(state: &State, id: AllocationId, among: &NodeSet) -
     let gone = Gone::only(state, id);
     let overlay = &Overlay::default().without(&gone);
     let pod_sets = &PodSet::one(&allocation.shape);
-    let placement = placement::to_clear(state, overlay, allocation.partition, pod_sets, among, 0);
+    let near = &NodeSet::default();
+    let placement =
+        placement::to_clear(state, overlay, allocation.partition, pod_sets, among, near);
     Some(placement.ok()?.first()?.node)
 }
 

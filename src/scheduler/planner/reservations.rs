@@ -16,7 +16,7 @@ use crate::{
     time::Time,
 };
 
-/// How long to wait for the chosen nodes to clear before trying others. It doubles each time.
+/// How long to wait for the chosen nodes to clear before choosing afresh. It doubles each time.
 const FIRST_PATIENCE: Duration = Duration::from_mins(10);
 /// How long an eviction may take to show in the watch.
 const EVICTION_TIME: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ pub(super) struct Entry {
     /// When a preemptor's victims should be terminating, or when other nodes are tried against
     /// starvation.
     pub review_at: Time,
-    patience: Duration,
+    pub began: Time,
 }
 
 impl Reservations {
@@ -135,8 +135,7 @@ impl Reservations {
         queue: QueueId,
         lacking: &Resource,
     ) {
-        let review_at = state.now() + FIRST_PATIENCE;
-        if let Some(entry) = self.begin(owner, Purpose::AgainstStarvation, &[queue], review_at) {
+        if let Some(entry) = self.begin(state, owner, Purpose::AgainstStarvation, &[queue]) {
             entry.stands_for.push((queue, lacking.clone()));
         }
     }
@@ -151,8 +150,7 @@ impl Reservations {
     ) {
         self.end_any(owner.workload);
         let queues = &state.usages()[owner.queue].ancestors;
-        let review_at = state.now() + EVICTION_TIME;
-        if let Some(entry) = self.begin(owner, Purpose::Preemption, queues, review_at) {
+        if let Some(entry) = self.begin(state, owner, Purpose::Preemption, queues) {
             entry.reservation.set_placement(placement);
             entry.victims = victims;
         }
@@ -174,8 +172,7 @@ impl Reservations {
     /// Gives the owner's nodes twice as long as the last ones had.
     pub(super) fn extend_patience(&mut self, state: &State, owner: &Candidate) {
         if let Some(entry) = owner.workload.and_then(|owner| self.all.get_mut(&owner)) {
-            entry.patience = entry.patience.saturating_mul(2);
-            entry.review_at = state.now() + entry.patience;
+            entry.review_at = state.now() + state.now().since(entry.began) + FIRST_PATIENCE;
         }
     }
 
@@ -262,19 +259,23 @@ impl Reservations {
 
     fn begin(
         &mut self,
+        state: &State,
         owner: &Candidate,
         purpose: Purpose,
         queues: &[QueueId],
-        review_at: Time,
     ) -> Option<&mut Entry> {
         let workload = owner.workload?;
+        let patience = match purpose {
+            Purpose::Preemption => EVICTION_TIME,
+            Purpose::AgainstStarvation => FIRST_PATIENCE,
+        };
         self.version += 1;
         let entry = self.all.entry(workload).or_insert_with(|| Entry {
             reservation: Reservation::new(owner.clone(), purpose, self.version),
             stands_for: Vec::new(),
             victims: Vec::new(),
-            review_at,
-            patience: FIRST_PATIENCE,
+            review_at: state.now() + patience,
+            began: state.now(),
         });
         for queue in queues {
             if !entry.reservation.queues.contains(queue) {

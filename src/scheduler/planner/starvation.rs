@@ -11,7 +11,7 @@ use super::{
     reservations::Entry,
 };
 use crate::{
-    nodes::{NodeId, NodeSet},
+    nodes::NodeSet,
     queues::NodeFit,
     resources::{Ratio, Resource},
     scheduler::{
@@ -32,6 +32,9 @@ const STARVED_AFTER: Duration = Duration::from_mins(10);
 /// A gang takes other nodes that clear only once one in this many of its own stands idle. Before
 /// that it wastes little, and would hold up all who need a whole node.
 const TRADES_AT_ONE_IN: usize = 8;
+/// A reservation prefers nodes that have partly cleared, until it is this old. By then those may be
+/// the ones whose last pods never end.
+const COMPARES_ALL_AFTER: Duration = Duration::from_hours(5);
 
 /// A workload that is about to start.
 pub(super) struct Passer<'a> {
@@ -141,7 +144,7 @@ fn follow_cleared_nodes(state: &State, reservations: &mut Reservations, owner: &
         return;
     }
     let among = cleared.or(own.nodes());
-    if let Some(placement) = to_clear(state, reservations, owner, &among, 0) {
+    if let Some(placement) = to_clear(state, reservations, owner, &among, own.nodes()) {
         reservations.set_placement(owner, placement);
     }
 }
@@ -157,31 +160,38 @@ pub(super) fn review(state: &State, reservations: &mut Reservations) {
         {
             hopeless.push(reservation.owner.clone());
         } else if !reservation.is_preemption() && entry.review_at <= state.now() {
-            overdue.push(reservation.owner.clone());
+            let age = state.now().since(entry.began);
+            overdue.push((reservation.owner.clone(), age));
         }
     }
     for owner in hopeless {
         reservations.end(&owner);
     }
-    for owner in overdue {
+    for (owner, age) in overdue {
         reservations.extend_patience(state, &owner);
-        choose_nodes_afresh(state, reservations, &owner);
+        if let Some(placement) = choose_afresh(state, reservations, &owner, age) {
+            reservations.set_placement(&owner, placement);
+        }
     }
     reservations.make_all_due();
 }
 
-/// Pods that have run long are expected to run on, so this leaves nodes that never clear.
-fn choose_nodes_afresh(state: &State, reservations: &mut Reservations, owner: &Candidate) {
-    let own = reservations.of(owner);
-    if own.is_none_or(|own| own.nodes().is_empty()) {
-        return;
+/// The nodes that should now be the first to clear, for a reservation of this `age`.
+fn choose_afresh(
+    state: &State,
+    reservations: &Reservations,
+    owner: &Candidate,
+    age: Duration,
+) -> Option<Placement> {
+    let reserved = reservations.of(owner)?.nodes();
+    if reserved.is_empty() {
+        return None;
+    }
+    if age < COMPARES_ALL_AFTER {
+        return to_clear(state, reservations, owner, &state.nodes().usable, reserved);
     }
     let overlay = others_of(state, reservations, owner);
-    let pod_sets = &owner.class.pod_sets;
-    if let Ok(placement) = placement::soonest_to_clear(state, &overlay, owner.partition, pod_sets) {
-        drop(overlay);
-        reservations.set_placement(owner, placement);
-    }
+    placement::soonest_to_clear(state, &overlay, owner.partition, &owner.class.pod_sets).ok()
 }
 
 /// A blocked workload, and the queue and resource in which it might get a reservation.
@@ -247,7 +257,7 @@ fn reserve(
             reservations.reserve(state, contender, *queue, wanted.resource);
         }
         Block::Nodes(_) if *queue == state.usages().root() => {
-            let near = passer.placement.first().map_or(0, |first| first.node);
+            let near = &passer.placement.iter().map(|each| each.node).collect();
             let usable = &state.nodes().usable;
             let Some(placement) = to_clear(state, reservations, contender, usable, near) else {
                 return false;
@@ -272,7 +282,7 @@ fn to_clear(
     reservations: &Reservations,
     owner: &Candidate,
     among: &NodeSet,
-    near: NodeId,
+    near: &NodeSet,
 ) -> Option<Placement> {
     let overlay = others_of(state, reservations, owner);
     let pod_sets = &owner.class.pod_sets;

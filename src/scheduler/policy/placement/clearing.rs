@@ -23,7 +23,7 @@ const NODES_TIMED: usize = 8;
 struct Clearing<'a> {
     placer: &'a Placer<'a>,
     among: &'a NodeSet,
-    near: NodeId,
+    near: &'a NodeSet,
 }
 
 /// Takes the nodes in a given order, and one that it has taken again only when it must.
@@ -36,14 +36,14 @@ struct InOrder<'a> {
 struct AnyThatClears<'a>(&'a Placer<'a>);
 
 /// A place for the pod sets on some of `among`, once the queued pods there have ended. To be quick,
-/// it compares only the nodes that lack least, and in a large cluster those from `near` onwards.
+/// it compares only the nodes that lack least, and in a large cluster only `near` and some after.
 pub fn to_clear(
     state: &State,
     overlay: &Overlay,
     partition: PartitionId,
     pod_sets: &[PodSet],
     among: &NodeSet,
-    near: NodeId,
+    near: &NodeSet,
 ) -> Result<Placement, Misfit> {
     let placer = &Placer {
         state,
@@ -122,9 +122,12 @@ impl Chooser for Clearing<'_> {
         let request = &choice.shape.request;
         let allowed = choice.allowed.clone().and(self.among);
         let large_enough = state.nodes().size.all_holding(request, &allowed);
-        let from_near = large_enough.iter().skip_while(|node| *node < self.near);
-        let before_near = large_enough.iter().take_while(|node| *node < self.near);
-        let mut in_rotation = from_near.chain(before_near).peekable();
+        let near = large_enough.clone().and(self.near);
+        let others = large_enough.without(self.near);
+        let last_near = self.near.iter().last().unwrap_or(0);
+        let after = others.iter().skip_while(|node| *node < last_near);
+        let before = others.iter().take_while(|node| *node < last_near);
+        let mut in_rotation = near.iter().chain(after).chain(before).peekable();
 
         let mut nodes = Vec::new();
         while nodes.is_empty() && in_rotation.peek().is_some() {

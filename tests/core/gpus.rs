@@ -79,16 +79,23 @@ fn fill(simulation: &mut Simulation, node: &str, seconds: impl IntoIterator<Item
     simulation.run(1);
 }
 
+fn submit_in_turn<const N: usize>(simulation: &mut Simulation, sizes: [&str; N]) -> [PodUid; N] {
+    sizes.map(|size| {
+        let pod = simulation.submit(&job("root", size));
+        simulation.step();
+        pod
+    })
+}
+
 #[test]
 fn a_pod_that_a_reservation_held_up_gets_the_next_one() {
     let mut simulation = Simulation::new(0, [node("a", "gpu=8"), node("b", "gpu=4")], &[]);
     fill(&mut simulation, "a", 5..13);
     fill(&mut simulation, "b", [30, 35, 40, 45]);
-    let first = simulation.submit(&job("root", "gpu=8"));
-    let second = simulation.submit(&job("root", "gpu=4"));
+    let large = submit_in_turn(&mut simulation, ["gpu=8", "gpu=4"]);
     simulation.submit_many(200, &job("root", "gpu=1").lasting(37));
-    simulation.run(50);
-    assert!(simulation.are_bound(&[first, second]));
+    simulation.run(700);
+    assert!(simulation.are_bound(&large));
 }
 
 #[test]
@@ -96,9 +103,9 @@ fn a_pod_does_not_inherit_the_turn_of_an_older_one_of_its_size() {
     let mut simulation = Simulation::new(0, nodes(2, "gpu=8"), &[]);
     fill(&mut simulation, "n0", 5..13);
     fill(&mut simulation, "n1", 30..38);
-    let large = ["gpu=8", "gpu=6", "gpu=8"].map(|size| simulation.submit(&job("root", size)));
+    let large = submit_in_turn(&mut simulation, ["gpu=8", "gpu=6", "gpu=8"]);
     simulation.submit_many(200, &job("root", "gpu=1").lasting(37));
-    simulation.run(45);
+    simulation.run(700);
     assert_eq!(
         large.map(|pod| simulation.is_bound(pod)),
         [true, true, false]

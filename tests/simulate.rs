@@ -159,6 +159,13 @@ fn a_trace_gives_one_result_however_it_was_saved() {
 }
 
 #[test]
+fn columns_may_be_typed_as_titles() {
+    let trace = "Submit,Duration,Run Time,NVIDIA.COM/GPU,hugepages-2Mi\n0,60,90,1,2Mi\n";
+    let replay = replay(trace, &[], "--nodes 1xnvidia.com/gpu=1,hugepages-2Mi=2Mi").unwrap();
+    assert_eq!(replay.figures["overall"]["jobs"], 1);
+}
+
+#[test]
 fn submit_times_may_be_dates_in_any_order() {
     let trace = "submit,duration,cpu\n2026-09-01T10:01:00+02:00,60,1\n2026-09-01T08:00:00Z,180,1\n";
     let replay = replay(trace, &[], "--nodes 1xcpu=1").unwrap();

@@ -135,7 +135,8 @@ impl<'a> LineCounter<'a> {
 
 impl Header {
     fn read(row: &StringRecord) -> Result<Header, String> {
-        let names: Vec<_> = row.iter().map(str::to_lowercase).collect();
+        let as_column = |title: &str| title.to_lowercase().replace(' ', "_");
+        let names: Vec<_> = row.iter().map(as_column).collect();
         for required in ["submit", "duration"] {
             if !names.iter().any(|name| name == required) {
                 return Err(format!("the header has no column {required:?}"));
@@ -151,11 +152,7 @@ impl Header {
                 return Err(format!("the header has the column {name:?} twice"));
             }
             if !JOB_COLUMNS.contains(&name.as_str()) && !RESULT_COLUMNS.contains(&name.as_str()) {
-                // Kubernetes' own names are in lower case, but others, such as `hugepages-2Mi`,
-                // need not be.
-                let is_basic = ["cpu", "memory"].contains(&name.as_str());
-                let name = if is_basic { name } else { &row[index] };
-                resources.push((index, Resource::from(name)));
+                resources.push((index, resource_titled(&row[index])));
             }
         }
         if resources.len() > MAX_RESOURCES {
@@ -215,6 +212,16 @@ impl Header {
             request.add(resource, resource.amount(quantity));
         }
         Ok(request)
+    }
+}
+
+/// A resource's name never begins with a capital, so one that does was typed as a title. Others,
+/// such as `hugepages-2Mi`, are taken as they are.
+fn resource_titled(title: &str) -> Resource {
+    if title.starts_with(char::is_uppercase) {
+        title.to_lowercase().as_str().into()
+    } else {
+        title.into()
     }
 }
 

@@ -45,12 +45,7 @@ pub fn to_clear(
     among: &NodeSet,
     near: &NodeSet,
 ) -> Result<Placement, Misfit> {
-    let placer = &Placer {
-        state,
-        overlay,
-        partition,
-        horizon: Horizon::AfterClearing,
-    };
+    let placer = &Placer::after_clearing(state, overlay, partition);
     let mut chooser = Clearing {
         placer,
         among,
@@ -59,20 +54,15 @@ pub fn to_clear(
     placer.place(pod_sets, &mut chooser)
 }
 
-/// Like [`to_clear`], but it works out a time for every node. The nodes that lack least may be those
-/// whose pods never end.
+/// Like [`to_clear`], but it works out a time for every node. The nodes that lack least may be
+/// those whose pods never end.
 pub fn soonest_to_clear(
     state: &State,
     overlay: &Overlay,
     partition: PartitionId,
     pod_sets: &[PodSet],
 ) -> Result<Placement, Misfit> {
-    let placer = &Placer {
-        state,
-        overlay,
-        partition,
-        horizon: Horizon::AfterClearing,
-    };
+    let placer = &Placer::after_clearing(state, overlay, partition);
     let largest = largest_request(pod_sets);
     let mut order = Vec::from_iter(ever_reachable(state, partition, pod_sets).iter());
     order.sort_by_cached_key(|node| time_to_clear(state, &largest, *node));
@@ -81,12 +71,8 @@ pub fn soonest_to_clear(
 
 /// Whether the pod sets would have a place if all queued pods ended.
 pub fn could_clear(state: &State, partition: PartitionId, pod_sets: &[PodSet]) -> bool {
-    let placer = &Placer {
-        state,
-        overlay: &Overlay::default(),
-        partition,
-        horizon: Horizon::AfterClearing,
-    };
+    let nothing_reserved = &Overlay::default();
+    let placer = &Placer::after_clearing(state, nothing_reserved, partition);
     placer.place(pod_sets, &mut AnyThatClears(placer)).is_ok()
 }
 
@@ -97,6 +83,17 @@ pub fn shortfall(state: &State, request: &Amounts, node: NodeId) -> Ratio {
         Ratio::new(amount.saturating_sub(room), amount)
     });
     missing.max().unwrap_or(Ratio::ZERO)
+}
+
+impl<'a> Placer<'a> {
+    fn after_clearing(state: &'a State, overlay: &'a Overlay<'a>, partition: PartitionId) -> Self {
+        Placer {
+            state,
+            overlay,
+            partition,
+            horizon: Horizon::AfterClearing,
+        }
+    }
 }
 
 impl Clearing<'_> {

@@ -11,7 +11,7 @@ jobs:
     timeout-minutes: 45
     # The real node's test makes namespaces and cgroups, and its containerd needs a folder that is not an overlay.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       options: --privileged --cgroupns=host --tmpfs /tmp:exec
     steps:
       - uses: actions/checkout@v4

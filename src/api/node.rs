@@ -50,7 +50,7 @@ impl From<Node> for NodeSpec {
         });
         NodeSpec {
             name: metadata.name.unwrap_or_default().into(),
-            labels: metadata.labels.as_ref().map(to_labels).unwrap_or_default(),
+            labels: metadata.labels.as_ref().map_or_default(to_labels),
             taints: spec.taints,
             allocatable: amounts.collect(),
             health: match (ready, spec.unschedulable) {

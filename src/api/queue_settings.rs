@@ -250,8 +250,7 @@ impl Cluster {
             exempt: self
                 .exempt
                 .as_ref()
-                .map(|exempt| names(&exempt.service_accounts))
-                .unwrap_or_default(),
+                .map_or_default(|exempt| names(&exempt.service_accounts)),
             layout: Layout {
                 partition_label: self
                     .partition_label

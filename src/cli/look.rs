@@ -274,8 +274,7 @@ fn top(model: &Model, namespace: Option<&str>, height: usize) -> String {
     }
     let cluster = queues
         .first()
-        .map(|root| root.total.ceiling.clone())
-        .unwrap_or_default();
+        .map_or_default(|root| root.total.ceiling.clone());
     apps.sort_by_cached_key(|row| {
         std::cmp::Reverse(crate::resources::Ratio::dominant(&row.app.used, &cluster))
     });

@@ -175,7 +175,7 @@ pub fn describe(error: &kube::Error) -> String {
             .last();
             format!(
                 "cannot reach the cluster: {}; check `kubectl cluster-info`",
-                root.map(ToString::to_string).unwrap_or_default()
+                root.map_or_default(ToString::to_string)
             )
         }
     }

@@ -92,7 +92,7 @@ impl Columns {
         let needs = request
             .iter()
             .map(|(resource, amount)| (self.of(resource), amount));
-        let needs: SmallVec<[_; 4]> = needs.collect();
+        let needs: SmallVec<_, 4> = needs.collect();
         nodes.blocks().filter_map(move |(block, mut word)| {
             if needs
                 .iter()

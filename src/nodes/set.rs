@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 /// to them.
 pub type NodeId = usize;
 
-#[derive(Debug, Default)]
-pub struct NodeSet(SmallVec<[u64; 4]>);
+#[derive(Clone, Debug, Default)]
+pub struct NodeSet(SmallVec<u64, 4>);
 
 impl NodeSet {
     pub fn set(&mut self, node: NodeId, member: bool) {
@@ -91,13 +91,6 @@ impl NodeSet {
             *word = operation(*word, *other);
         }
         self
-    }
-}
-
-// The derived one would copy word by word.
-impl Clone for NodeSet {
-    fn clone(&self) -> Self {
-        NodeSet(SmallVec::from_slice(&self.0))
     }
 }
 

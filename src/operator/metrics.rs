@@ -145,8 +145,7 @@ impl Metrics {
         [&self.registry, &state]
             .into_iter()
             .try_for_each(|registry| encode(&mut text, registry))
-            .map(|()| text)
-            .unwrap_or_default()
+            .map_or_default(|()| text)
     }
 }
 

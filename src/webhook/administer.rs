@@ -62,7 +62,7 @@ impl Webhooks {
         }
         let target = pod
             .annotation(keys::ASSIGNED_QUEUE)
-            .or(Some(was.queue.as_str()).filter(|_| !changed(keys::ASSIGNED_QUEUE)));
+            .or((!changed(keys::ASSIGNED_QUEUE)).then_some(was.queue.as_str()));
         let target = target
             .filter(|target| path::is_valid(target))
             .ok_or(Cause::UnknownQueue.because("a queue's full path is needed."))?;

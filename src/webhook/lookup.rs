@@ -135,7 +135,7 @@ impl Lookup {
             };
             total += &mirror.lock().count_devices(
                 &claim.name,
-                &spec.as_ref().map(DeviceRequests::from).unwrap_or_default(),
+                &spec.as_ref().map_or_default(DeviceRequests::from),
             )?;
         }
         Ok(total)

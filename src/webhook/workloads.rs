@@ -78,10 +78,7 @@ impl Webhooks {
             )),
         };
         let mut admitted = Admitted::default();
-        let record = submitter
-            .as_ref()
-            .map(markers::identity_record)
-            .unwrap_or_default();
+        let record = submitter.as_ref().map_or_default(markers::identity_record);
         admitted.annotate(
             &workload.metadata,
             |key| [keys::USER, keys::GROUPS].contains(&key),

@@ -245,6 +245,5 @@ pub(super) fn suggestion(typed: &str, known: &[&str]) -> String {
     distances
         .min()
         .filter(|(distance, _)| *distance <= 3)
-        .map(|(_, known)| format!("; did you mean {known}?"))
-        .unwrap_or_default()
+        .map_or_default(|(_, known)| format!("; did you mean {known}?"))
 }

@@ -166,9 +166,7 @@ impl Types {
                         known.ends_with(&format!("/{name}"))
                             || strsim::osa_distance(known, name) <= 2
                     });
-                let hint = near
-                    .map(|near| format!("; did you mean {near}?"))
-                    .unwrap_or_default();
+                let hint = near.map_or_default(|near| format!("; did you mean {near}?"));
                 notes.add(
                     NoteKind::Dropped,
                     subject,

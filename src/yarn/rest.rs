@@ -182,7 +182,7 @@ fn metrics(core: &Scheduler) -> Value {
             root.waiting_pods,
         )
     });
-    let pending = root.map(|root| root.total.pending).unwrap_or_default();
+    let pending = root.map_or_default(|root| root.total.pending);
     let nodes = |state| {
         real_nodes(core)
             .filter(|node| node_state(node) == state)

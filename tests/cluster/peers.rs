@@ -149,7 +149,7 @@ fn real_yarn_configurations_import(c: &mut Cluster) {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let sets: Vec<_> = sets.filter(|path| path.is_dir()).collect();
-    assert!(!sets.is_empty());
+    assert!(!sets.is_empty(), "the folder has no configurations");
     for set in sets {
         let imported = c
             .run(

@@ -255,7 +255,7 @@ fn observing_names_the_victim_and_evicts_nothing_and_young_pods_are_safe() {
     simulation.run(1);
     simulation.submit(&job("root.owner", "gpu=1"));
     simulation.run(15);
-    assert!(simulation.events.is_empty());
+    assert_eq!(simulation.events, []);
     simulation.run(30);
     assert_eq!(
         (&simulation.events[..], simulation.evicted().len()),
@@ -276,16 +276,8 @@ fn a_pool_takes_no_more_than_it_can_hold_and_one_that_fails_to_grow_counts_at_it
     };
     assert!(gang.iter().chain(&singles[..1]).all(is_loose));
     assert_eq!(simulation.cause(singles[1]), Cause::NoRoom);
-    assert!(
-        simulation
-            .core
-            .queue_view("root")
-            .unwrap()
-            .total
-            .guaranteed
-            .get(&"gpu".into())
-            == 0
-    );
+    let root = simulation.core.queue_view("root").unwrap();
+    assert_eq!(gpus(&root.total.guaranteed), 0);
 
     for name in ["g1", "g2", "g3"] {
         simulation.set_node(labelled(node(name, "gpu=8"), "pool", "gpu"));

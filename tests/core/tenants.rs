@@ -116,7 +116,7 @@ fn a_lifetime_runs_from_the_start_of_running_and_survives_a_restart() {
     simulation.run(45);
     simulation.restart();
     simulation.run(3);
-    assert!(simulation.events.is_empty());
+    assert_eq!(simulation.events, []);
     simulation.run(4);
     simulation.events.sort_unstable();
     assert_eq!(

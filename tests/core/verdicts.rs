@@ -251,5 +251,5 @@ fn past_the_limit_on_queues_it_is_the_newest_that_is_out_of_use() {
     };
     assert_eq!(unsound(&mut simulation.core), ["root.q0"]);
     simulation.core.set_queue("root.q7", None);
-    assert!(unsound(&mut simulation.core).is_empty());
+    assert_eq!(unsound(&mut simulation.core), Vec::<String>::new());
 }

@@ -201,8 +201,7 @@ impl Tracked for DeserializeGuard<Queue> {
             .metadata
             .creation_timestamp
             .as_ref()
-            .map(|time| to_time(time.0))
-            .unwrap_or_default();
+            .map_or_default(|time| to_time(time.0));
         let spec = spec.map(|spec| QueueSpec { created, ..spec });
         let before = model.queues.get(&name);
         model.placement_changed |= before.is_none_or(|before| before.spec != queue.spec);

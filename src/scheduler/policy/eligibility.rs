@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{HardCeiling, NodeMismatch, Refusal, SizeLimit, TooLarge, placement};
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A workload's own partition, and then those that it may borrow from.
-pub type Partitions = SmallVec<[PartitionId; 2]>;
+pub type Partitions = SmallVec<PartitionId, 2>;
 
 pub type Refused<T> = Result<T, Box<Refusal>>;
 
@@ -58,7 +58,7 @@ pub fn partitions(state: &State, queue: &Queue, pod_sets: &[PodSet]) -> Refused<
     };
     if state.nodes().partitions.len() == 1 || named.is_some() {
         check_partition(state, queue, preferred, pod_sets)?;
-        return Ok(smallvec![preferred]);
+        return Ok(SmallVec::from([preferred]));
     }
     choose_partitions(state, queue, preferred, pod_sets)
 }
@@ -139,7 +139,7 @@ fn choose_partitions(
     let able: Partitions = (0..all.len()).filter(holds).collect();
     let lenders: Partitions = able.iter().copied().filter(|id| all[*id].lends).collect();
     if able.contains(&preferred) {
-        let mut eligible: Partitions = smallvec![preferred];
+        let mut eligible: Partitions = SmallVec::from([preferred]);
         if preferred == DEFAULT_PARTITION {
             eligible.extend(lenders);
         }
@@ -156,7 +156,7 @@ fn choose_partitions(
     let in_preferred = check_preferred(state, queue, preferred, pod_sets);
     let may_wait_there = state.node_fit() == NodeFit::Ignore || preferred != DEFAULT_PARTITION;
     if able.is_empty() || (in_preferred.is_ok() && may_wait_there) {
-        return in_preferred.map(|()| smallvec![preferred]);
+        return in_preferred.map(|()| SmallVec::from([preferred]));
     }
     Err(Box::new(Refusal::OnlyClosedPartitions {
         queue: queue.path.clone(),

@@ -20,7 +20,7 @@ pub struct Reservation {
     /// A reservation gives way only to those with a smaller number, so no two wait for each other.
     pub serial: u64,
     /// The queues under whose ceilings its owner's charge is set aside.
-    pub queues: SmallVec<[QueueId; 4]>,
+    pub queues: SmallVec<QueueId, 4>,
     placement: Placement,
     parts: BTreeMap<NodeId, Amounts>,
     nodes: NodeSet,

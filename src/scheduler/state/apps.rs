@@ -41,7 +41,7 @@ pub struct App {
 #[derive(Default)]
 pub(super) struct Apps {
     all: SlotMap<AppId, App>,
-    by_name: Map<FullName, SmallVec<[AppId; 1]>>,
+    by_name: Map<FullName, SmallVec<AppId, 1>>,
 }
 
 impl App {

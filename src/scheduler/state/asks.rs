@@ -114,7 +114,7 @@ impl Ask {
         (count > 0).then_some(Pending {
             app: self.app?,
             turn: Turn::new(info.tenancy.priority, info.created, info.uid),
-            pod_sets: smallvec::smallvec![PodSet { shape, count }],
+            pod_sets: [PodSet { shape, count }].into(),
             driver: false,
             completes_gang: false,
             needs_slots: false,

@@ -32,10 +32,10 @@ pub struct Usages {
 pub struct QueueUsage {
     pub queue: Arc<Queue>,
     /// This queue, and then each ancestor up to root.
-    pub ancestors: SmallVec<[QueueId; 4]>,
+    pub ancestors: SmallVec<QueueId, 4>,
     /// In name order, which is the order in which leftover units are handed out.
     pub children: Vec<QueueId>,
-    pub partitions: SmallVec<[PartitionUsage; 1]>,
+    pub partitions: SmallVec<PartitionUsage, 1>,
     pub apps: usize,
     pub running_apps: usize,
     pub running_apps_by_user: Map<Name, usize>,
@@ -123,7 +123,7 @@ impl PartitionUsage {
 }
 
 impl QueueUsage {
-    fn new(queue: Arc<Queue>, ancestors: SmallVec<[QueueId; 4]>, partitions: usize) -> Self {
+    fn new(queue: Arc<Queue>, ancestors: SmallVec<QueueId, 4>, partitions: usize) -> Self {
         QueueUsage {
             queue,
             ancestors,
@@ -152,7 +152,7 @@ impl Default for Usages {
     fn default() -> Self {
         let mut queues = SlotMap::with_key();
         let root = Tree::default().root;
-        let root = queues.insert_with_key(|id| QueueUsage::new(root, smallvec::smallvec![id], 1));
+        let root = queues.insert_with_key(|id| QueueUsage::new(root, SmallVec::from([id]), 1));
         Usages {
             queues,
             by_path: [(path::ROOT.into(), root)].into_iter().collect(),

@@ -1,7 +1,7 @@
 //! Workloads: what waits, is admitted and is preempted. Whatever its kind, a workload says what it
 //! waits for as pod sets, so that no rule has to tell the kinds apart.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{
     AllocationId, App, AppId, Ask, Gang, Pod, PodId, PodState, QueueId, Shape, State, Tenancy, Turn,
@@ -27,7 +27,7 @@ pub struct PodSet {
 }
 
 /// What must start together.
-pub type PodSets = SmallVec<[PodSet; 1]>;
+pub type PodSets = SmallVec<PodSet, 1>;
 
 /// The least of a workload that can be admitted next.
 #[derive(Clone, PartialEq)]
@@ -54,13 +54,13 @@ pub fn total_charge(pod_sets: &[PodSet]) -> Amounts {
 impl PodSet {
     pub fn one(shape: &Shape) -> PodSets {
         let shape = shape.clone();
-        smallvec![PodSet { shape, count: 1 }]
+        SmallVec::from([PodSet { shape, count: 1 }])
     }
 }
 
 impl State {
     /// What the workload waits for. Only a gang that has started can wait for several things apart.
-    pub fn pending(&self, id: WorkloadId) -> SmallVec<[Pending; 1]> {
+    pub fn pending(&self, id: WorkloadId) -> SmallVec<Pending, 1> {
         match self.workloads.get(id) {
             Some(Workload::Pod(pod)) => {
                 let pod = &self.pods[*pod];

@@ -61,8 +61,7 @@ impl<'a> Reader<'a> {
             }
             Some(share) => percent(share)?
                 .filter(|percent| *percent < 100.0)
-                .map(|percent| every(scalar(percent, "%")))
-                .unwrap_or_default(),
+                .map_or_default(|percent| every(scalar(percent, "%"))),
             None => Quantities::new(),
         };
         Ok(Capacities {

@@ -309,8 +309,7 @@ impl Drop for Cluster {
                 .operator
                 .process
                 .as_ref()
-                .map(yarnq::sandbox::Process::log)
-                .unwrap_or_default();
+                .map_or_default(yarnq::sandbox::Process::log);
             eprintln!(
                 "{pods:.4000}\n{}",
                 log.lines().rev().take(5).collect::<Vec<_>>().join("\n")

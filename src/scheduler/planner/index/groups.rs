@@ -18,7 +18,7 @@ pub(super) struct Groups {
     by_app: Map<AppId, Vec<Group>>,
     /// What each workload is entered with, so that it can be taken out when the state no longer has
     /// it.
-    entered: Map<WorkloadId, SmallVec<[Pending; 1]>>,
+    entered: Map<WorkloadId, SmallVec<Pending, 1>>,
 }
 
 struct Group {
@@ -68,7 +68,7 @@ impl Groups {
         state: &State,
         lines: &mut Lines,
         workload: WorkloadId,
-        pending: &SmallVec<[Pending; 1]>,
+        pending: &SmallVec<Pending, 1>,
     ) {
         let before = match self.entered.entry(workload) {
             Entry::Occupied(entered) if entered.get() == pending => return,

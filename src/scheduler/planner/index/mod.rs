@@ -55,7 +55,7 @@ impl PendingIndex {
         &mut self,
         state: &State,
         workload: WorkloadId,
-        pending: &SmallVec<[Pending; 1]>,
+        pending: &SmallVec<Pending, 1>,
     ) {
         self.groups
             .set_pending(state, &mut self.lines, workload, pending);
@@ -138,7 +138,7 @@ impl PendingIndex {
         partition: PartitionId,
         resource: &Resource,
         count: usize,
-    ) -> SmallVec<[(LineId, Candidate); 3]> {
+    ) -> SmallVec<(LineId, Candidate), 3> {
         let tree = &self.lines.tree;
         let inadmissible = tree.inadmissible(queue, partition);
         let classes = inadmissible.by_turn(resource).take(count);

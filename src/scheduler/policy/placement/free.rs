@@ -157,7 +157,7 @@ impl<'a> Placer<'a> {
         request: &Amounts,
         each: usize,
         placement: &mut Placement,
-    ) -> SmallVec<[NodeId; 4]> {
+    ) -> SmallVec<NodeId, 4> {
         let mut full = SmallVec::new();
         let mut left = choice.wanted;
         for node in nodes {
@@ -278,7 +278,7 @@ impl<'a> Free<'a> {
         let state = self.placer.state;
         let accelerators = state.nodes().accelerators();
         let unused = accelerators.filter(|(resource, _)| request.get(resource) == 0);
-        let mut unused: SmallVec<[_; 2]> = unused.collect();
+        let mut unused: SmallVec<_, 2> = unused.collect();
         unused.sort_by_key(|(resource, _)| state.cluster_size().get(resource));
         for (_, offering) in unused {
             best = best.avoiding(offering);

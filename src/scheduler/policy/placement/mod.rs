@@ -34,7 +34,7 @@ pub struct Assignment {
     pub count: usize,
 }
 
-pub type Placement = SmallVec<[Assignment; 1]>;
+pub type Placement = SmallVec<Assignment, 1>;
 
 /// Where one pod, or one slot, is to go.
 #[derive(Clone, Copy)]
@@ -174,7 +174,7 @@ impl Placer<'_> {
         placement: &mut Placement,
     ) -> Result<(), Misfit> {
         let reachable = |set: &PodSet| self.reachable(&set.shape);
-        let reachable: SmallVec<[_; 1]> = pod_sets.iter().map(reachable).collect();
+        let reachable: SmallVec<_, 1> = pod_sets.iter().map(reachable).collect();
         let mut neighbours = Neighbours::new(self);
         let mut taken = Map::default();
         let mut unplaced: usize = pod_sets.iter().map(|set| set.count).sum();
@@ -329,8 +329,8 @@ fn largest_request(pod_sets: &[PodSet]) -> Amounts {
 
 /// Pods that follow others come last. Before them come those with the fewest nodes to choose from,
 /// and then the largest, so that easy ones do not take their places.
-fn hardest_first(pod_sets: &[PodSet], reachable: &[NodeSet]) -> SmallVec<[usize; 2]> {
-    let mut order: SmallVec<[usize; 2]> = (0..pod_sets.len()).collect();
+fn hardest_first(pod_sets: &[PodSet], reachable: &[NodeSet]) -> SmallVec<usize, 2> {
+    let mut order: SmallVec<usize, 2> = (0..pod_sets.len()).collect();
     if pod_sets.len() == 1 {
         return order;
     }

@@ -20,7 +20,7 @@ pub struct Neighbours<'a> {
     counts: Vec<PeerCount>,
     /// The shape that is being placed, and which of the counts are for its rules.
     shape: Option<Shape>,
-    current: SmallVec<[usize; 4]>,
+    current: SmallVec<usize, 4>,
     placed: Vec<(Shape, NodeId, usize)>,
 }
 

@@ -43,7 +43,7 @@ pub(super) struct Tree {
     /// Each class, with how many lines it has.
     classes: SlotMap<ClassId, (Arc<Class>, usize)>,
     class_ids: Map<(PodSets, Traits), ClassId>,
-    levels: SecondaryMap<QueueId, SmallVec<[Level; 1]>>,
+    levels: SecondaryMap<QueueId, SmallVec<Level, 1>>,
     /// Where some class may be waiting for the drivers' share.
     with_blocked_drivers: BTreeSet<(QueueId, PartitionId)>,
     starts: u64,
@@ -63,7 +63,7 @@ struct Level {
     /// for other demand.
     children: BTreeMap<Need, QueueId>,
     /// This queue's keys among its parent's children.
-    needs: SmallVec<[Need; 2]>,
+    needs: SmallVec<Need, 2>,
     /// When it last started something, counted in starts.
     served: u64,
     /// Its guarantee when its users were last put in order.

@@ -22,7 +22,7 @@ struct Step<'a> {
     guarantee: Option<&'a Amounts>,
 }
 
-type Path<'a> = SmallVec<[Step<'a>; 8]>;
+type Path<'a> = SmallVec<Step<'a>, 8>;
 
 impl Tree {
     /// The first line, in fair order, whose class is active all the way up.
@@ -66,10 +66,10 @@ impl Tree {
         partition: PartitionId,
         classes: &BTreeSet<ClassKey>,
     ) -> Option<LineId> {
-        let mut path: Path = smallvec::smallvec![Step {
+        let mut path: Path = SmallVec::from([Step {
             active: classes,
             guarantee: None,
-        }];
+        }]);
         loop {
             let level = self.level(queue, partition)?;
             let mut lines = level.lines.values();

@@ -43,15 +43,16 @@ struct Replayed {
     end: u32,
 }
 
-/// Two small jobs must share a node for `large` to start at once, and `gang` must not be passed by
-/// `late`.
+/// The small jobs must share a node for `large` to start at once. `gang` must not be passed by
+/// `late`, but yields to the guarantee of `b`. It needs every node, because which ones a smaller
+/// gang reserved would depend on the pods' ages, and those differ when the trace is played fast.
 const TRACE: &str = "\
 app,queue,submit,duration,pods,nvidia.com/gpu
 small-a,a,0,100,1,2
 small-b,b,10,200,1,2
 small-c,a,20,50,1,3
 large,b,30,100,2,8
-gang,a,40,100,2,8
+gang,a,40,100,3,8
 late,a,50,30,1,1
 other,b,60,300,1,1
 last,b,150,20,1,8

@@ -50,7 +50,7 @@ impl Columns {
     }
 
     pub fn all_holding(&self, request: &Amounts, nodes: &NodeSet) -> NodeSet {
-        let mut holding = NodeSet::default();
+        let mut holding = nodes.emptied();
         for (block, word) in self.blocks_holding(request, nodes) {
             *holding.word_mut(block) = word;
         }
@@ -117,6 +117,11 @@ impl Column {
     /// Whether all nodes together have so much, usable or not.
     pub fn adds_up_to(&self, amount: u64) -> bool {
         self.total >= amount.into()
+    }
+
+    /// Whether one node has so much, usable or not.
+    pub fn any_has(&self, amount: u64) -> bool {
+        self.largest.iter().any(|largest| *largest >= amount)
     }
 
     fn largest_in(&self, block: usize) -> u64 {

@@ -79,6 +79,11 @@ impl NodeSet {
         words.filter(|(_, word)| *word != 0)
     }
 
+    /// An empty set that can take these nodes without growing.
+    pub(super) fn emptied(&self) -> NodeSet {
+        NodeSet(SmallVec::with_capacity(self.0.len()))
+    }
+
     pub(super) fn word_mut(&mut self, block: usize) -> &mut u64 {
         if self.0.len() <= block {
             self.0.resize(block + 1, 0);

@@ -59,8 +59,10 @@ pub(super) fn reserve_for_overtaken(
             {
                 continue;
             }
-            let contenders = index.longest_blocked(state, queue, partition, resource, CONTENDERS);
-            for (line, contender) in contenders {
+            for class in index.longest_blocked(queue, partition, resource, CONTENDERS) {
+                let Some((line, contender)) = index.first_of(state, queue, partition, class) else {
+                    continue;
+                };
                 let wanted = Wanted {
                     line,
                     contender,

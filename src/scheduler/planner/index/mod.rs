@@ -18,6 +18,7 @@ pub use inadmissible::Wake;
 use inadmissible::{Inadmissible, Lack, Shortage};
 pub use lines::{Attempt, LineId};
 use smallvec::SmallVec;
+use tree::ClassKey;
 
 use super::Reservations;
 use crate::{
@@ -129,22 +130,29 @@ impl PendingIndex {
         inadmissible.by_turn(resource).next().is_some()
     }
 
-    /// Of the oldest `count` classes that lack `resource` at this queue, the workload that fair
-    /// order reaches first.
+    /// The `count` classes that have lacked `resource` at this queue for longest.
     pub fn longest_blocked(
         &self,
-        state: &State,
         queue: QueueId,
         partition: PartitionId,
         resource: &Resource,
         count: usize,
-    ) -> SmallVec<(LineId, Candidate), 3> {
+    ) -> SmallVec<ClassKey, 3> {
+        let inadmissible = self.lines.tree.inadmissible(queue, partition);
+        inadmissible.by_turn(resource).take(count).collect()
+    }
+
+    /// Of a class that is blocked at this queue, the workload that fair order reaches first.
+    pub fn first_of(
+        &self,
+        state: &State,
+        queue: QueueId,
+        partition: PartitionId,
+        class: ClassKey,
+    ) -> Option<(LineId, Candidate)> {
         let tree = &self.lines.tree;
-        let inadmissible = tree.inadmissible(queue, partition);
-        let classes = inadmissible.by_turn(resource).take(count);
-        let lines = classes.filter_map(|class| tree.first_line_of(state, queue, partition, class));
-        let firsts = lines.filter_map(|line| Some((line, self.lines.first(line, partition)?)));
-        firsts.collect()
+        let line = tree.first_line_of(state, queue, partition, class)?;
+        Some((line, self.lines.first(line, partition)?))
     }
 
     /// Keeps the line's class from being considered for a reservation until it has been tried

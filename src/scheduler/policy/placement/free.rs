@@ -110,20 +110,19 @@ impl<'a> Placer<'a> {
         }
     }
 
-    /// Whether many pods ask for more than is free on all nodes together. That is far quicker to
-    /// see than to place most of them.
+    /// Whether one pod asks for more than is free on any node, or many for more than on all
+    /// together. That is far quicker to see than to place them.
     fn is_short_of_room(&self, set: &PodSet) -> bool {
-        if set.count == 1 || self.overlay.gone.is_some() {
+        if self.overlay.gone.is_some() {
             return false;
         }
-        let nodes = self.state.nodes();
         let resource = set.shape.request.packing_resource();
-        let wanted = set
-            .shape
-            .request
-            .get(resource)
-            .saturating_mul(set.count as u64);
-        let room = nodes.room.of(resource);
+        let each = set.shape.request.get(resource);
+        let room = self.state.nodes().room.of(resource);
+        if set.count == 1 {
+            return each > 0 && !room.any_has(each);
+        }
+        let wanted = each.saturating_mul(set.count as u64);
         // Reservations may overlap, so only the one that holds most of the free room is sure to
         // count.
         let reserved = self.overlay.seniors().map(|other| {

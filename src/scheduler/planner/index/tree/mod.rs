@@ -33,7 +33,7 @@ slotmap::new_key_type! { pub struct ClassId; }
 /// A class's backfill candidates are apart from its other lines, so that blocking the first does
 /// not hide the second.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct ClassKey {
+pub struct ClassKey {
     pub class: ClassId,
     pub backfill: bool,
 }

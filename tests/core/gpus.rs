@@ -89,22 +89,35 @@ fn submit_in_turn<const N: usize>(simulation: &mut Simulation, sizes: [&str; N])
 
 #[test]
 fn a_pod_that_a_reservation_held_up_gets_the_next_one() {
-    let mut simulation = Simulation::new(0, [node("a", "gpu=8"), node("b", "gpu=4")], &[]);
-    fill(&mut simulation, "a", 5..13);
-    fill(&mut simulation, "b", [30, 35, 40, 45]);
-    let large = submit_in_turn(&mut simulation, ["gpu=8", "gpu=4"]);
+    let for_gang = |name, size| labelled(node(name, size), "for", "gang");
+    let cluster = [
+        for_gang("a", "gpu=4"),
+        for_gang("b", "gpu=2"),
+        node("c", "gpu=4"),
+    ];
+    let mut simulation = Simulation::new(0, cluster, &[]);
+    // The gang's last node is too small for the pod, so its clearing is no news to that.
+    fill(&mut simulation, "a", 5..9);
+    fill(&mut simulation, "b", [15, 16]);
+    fill(&mut simulation, "c", [30, 35, 40, 45]);
+    let gang = simulation.submit_many(3, &job("root", "gpu=2").on("for", "gang").gang("g", 3));
+    simulation.step();
+    let [pod] = submit_in_turn(&mut simulation, ["gpu=4"]);
     simulation.submit_many(200, &job("root", "gpu=1").lasting(37));
     simulation.run(700);
-    assert!(simulation.are_bound(&large));
+    assert!(simulation.are_bound(&gang) && simulation.is_bound(pod));
 }
 
 #[test]
 fn a_pod_does_not_inherit_the_turn_of_an_older_one_of_its_size() {
-    let mut simulation = Simulation::new(0, nodes(2, "gpu=8"), &[]);
+    let mut simulation = Simulation::new(0, nodes(2, "cpu=200 gpu=8"), &[]);
     fill(&mut simulation, "n0", 5..13);
     fill(&mut simulation, "n1", 30..38);
     let large = submit_in_turn(&mut simulation, ["gpu=8", "gpu=6", "gpu=8"]);
-    simulation.submit_many(200, &job("root", "gpu=1").lasting(37));
+    // With this many sizes, freed room does not wake them all.
+    for cpus in 1..=20 {
+        simulation.submit_many(20, &job("root", &format!("cpu={cpus} gpu=1")).lasting(37));
+    }
     simulation.run(700);
     assert_eq!(
         large.map(|pod| simulation.is_bound(pod)),
